@@ -258,6 +258,14 @@ def test_the_plain_run_starts_early_only_where_there_is_room(project, monkeypatc
         assert (float(trials.run_plainly(files, 240).output) < asked) == has_room
 
 
+def test_the_first_trial_shows_how_much_room_a_run_needs(project):
+    script = "import library, time; data = b'x' * 300_000_000; time.sleep(1)"
+    with project(script, library="") as trials:
+        assert not run(trials).ending.warm
+        usage = trials.warm.usage
+    assert usage.memory > 300_000_000 and 0 < usage.cores < 1.5
+
+
 def test_there_is_no_room_beside_a_run_that_takes_every_core_or_most_memory():
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     assert not has_room_for_two(Usage(cores=os.cpu_count(), memory=1))

@@ -253,6 +253,8 @@ class Search:
             skips_reload = None
             if not reload_checks.is_about_saving([finding]):
                 skips_reload = functools.partial(self._before_reload, draft)
+            if state.attempt.finished and len(state.attempt.alarms) == 1:
+                self._expect_plain_run(draft)  # this is probably the last edit
             after = self._trial_of(draft, rehearse, f"trying: {repair.summary}", skips_reload)
             verdicts.check_provisional(finding, state, after)
             comparison = self._compare(compare, state, after)

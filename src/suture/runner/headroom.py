@@ -19,6 +19,7 @@ _ACCELERATORS = (
 )
 # A little over a half, since a run that keeps one core busy also has a few threads that help.
 _SHARE_OF_CORES = 0.7
+_CLOCK_TICK = 0.01
 _SHARE_OF_MEMORY = 0.25  # two runs, each of which may need twice what a rehearsal did
 
 
@@ -28,6 +29,19 @@ class Usage:
 
     cores: float
     memory: int
+
+
+def usage_of_children(since: os.times_result) -> Usage:
+    """Of the processes that have ended. The memory is that of the largest so far. Linux only."""
+    import resource  # Windows lacks it
+
+    now = os.times()
+    user, system = now.children_user, now.children_system
+    cpu_seconds = user + system - since.children_user - since.children_system
+    seconds = max(now.elapsed - since.elapsed, _CLOCK_TICK)
+    return Usage(
+        cpu_seconds / seconds, 1024 * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+    )
 
 
 def has_room_for_two(usage: Usage) -> bool:

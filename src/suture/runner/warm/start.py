@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -10,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from suture.runner.confinement import ConfinementError, Outcome, Sandbox
-from suture.runner.headroom import Usage
+from suture.runner.headroom import Usage, usage_of_children
 from suture.runner.warm.imports import Import, ImportLog, ahead_of_script
 from suture.runner.warm.server import ForkServer, Launch, NotWarm
 from suture.source.files import Sources
@@ -32,6 +33,7 @@ class WarmStart:
         self._log = ImportLog()
         self._imports: list[Import] = []
         self._cold_scratch = ""
+        self._cold_usage: Usage | None = None
         self._server: ForkServer | None = None
         self._stack = ExitStack()
 
@@ -58,8 +60,8 @@ class WarmStart:
 
     @property
     def usage(self) -> Usage | None:
-        """What the last warm trial took."""
-        return self._server.usage if self._server else None
+        """What the last warm trial took, or else the cold one that was learnt from."""
+        return (self._server.usage or self._cold_usage) if self._server else None
 
     def _stop_server(self) -> None:
         self._server = None
@@ -95,7 +97,9 @@ class WarmStart:
                     self._eager = False  # the first warm trial will try again
                     self._stop_server()
 
+        began = os.times()
         yield {"import_log": str(file)}, follow
+        self._cold_usage = usage_of_children(began)
         read()
         if not self._log.complete:
             self._give_up("the first trial did not come to its end", safe=0)
