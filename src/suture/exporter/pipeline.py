@@ -18,6 +18,7 @@ from suture.exporter import (
     fusable_forms,
     precision,
     progress,
+    serialisation,
     trees,
 )
 from suture.exporter.dynamic_axes import capture_with_dynamic_axes, dynamic_axes
@@ -216,7 +217,7 @@ def _load_for_verification(
     try:
         if not any(value.rank_varies for value in program.main.outputs):
             try:
-                onnx.checker.check_model(target.draft)
+                serialisation.check(lowered.model)
             except onnx.checker.ValidationError as error:
                 raise RuntimeFailure(str(error), lowered.sites) from error
         file = sessions.enter_context(Session(target.draft, lowered.sites, optimised=True))

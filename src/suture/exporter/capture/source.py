@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import ast
+import bisect
 import linecache
 import os
 import sys
 import types
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, lru_cache
 
@@ -102,12 +104,56 @@ def parsed_function(code: types.CodeType) -> FunctionNode | None:
 
 
 def _functions_at(text: str, line: int) -> list[FunctionNode]:
-    """Return the functions that start on `line`. A library's files are long, so few are walked."""
-    around = (x for x in _statements(text) if _first_line(x) <= line <= (x.end_lineno or line))
-    return [node for each in around for node in _functions_in(each) if _first_line(node) == line]
+    """Return the functions that start on `line`.
+
+    A library's files are long, so the section around that line is tried first. If a cut falls
+    within a string or brackets, the section has no such function, and the whole text is parsed.
+    """
+    for source in (_section(text, line), text):
+        around = _statements_around(source, line)
+        found = [node for x in around for node in _functions_in(*x) if _first_line(node) == line]
+        if found:
+            break
+    return found
+
+
+def _statements_around(text: str, line: int) -> Iterator[tuple[ast.stmt, str]]:
+    """Yield the method on `line` with its class's name, or else the top-level statements there."""
+
+    def on_line(body: list[ast.stmt]) -> list[ast.stmt]:
+        return [x for x in body if _first_line(x) <= line <= (x.end_lineno or line)]
+
+    for statement in on_line(_statements(text)):
+        if isinstance(statement, ast.ClassDef):
+            members = on_line(statement.body)
+            if members and isinstance(members[0], ast.FunctionDef):
+                yield members[0], statement.name
+                continue
+        yield statement, ""
+
+
+def _section(text: str, line: int) -> str:
+    """Return the top-level definition around `line`, after blank lines that keep its position."""
+    lines, starts = _lines_and_definitions(text)
+    after = bisect.bisect_left(starts, line)
+    start = starts[after - 1] if after else 0
+    end = starts[after] if after < len(starts) else len(lines)
+    return "\n" * start + "\n".join(lines[start:end])
 
 
 @lru_cache(maxsize=128)
+def _lines_and_definitions(text: str) -> tuple[list[str], list[int]]:
+    """Return the lines, and the index of each that seems to begin a top-level definition."""
+    lines, starts, is_decorated = text.split("\n"), [], False
+    for index, line in enumerate(lines):
+        if line.startswith(("def ", "async def ", "class ", "@")):
+            if not is_decorated:
+                starts.append(index)
+            is_decorated = line.startswith("@")
+    return lines, starts
+
+
+@lru_cache(maxsize=512)
 def _statements(text: str) -> list[ast.stmt]:
     try:
         with warnings.catch_warnings():
@@ -118,8 +164,8 @@ def _statements(text: str) -> list[ast.stmt]:
 
 
 @cache
-def _functions_in(statement: ast.stmt) -> list[FunctionNode]:
-    tree = _Desugarer().visit(ast.Module([statement], []))
+def _functions_in(statement: ast.stmt, class_name: str) -> list[FunctionNode]:
+    tree = _Desugarer(class_name).visit(ast.Module([statement], []))
     return [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.Lambda)]
 
 
@@ -151,7 +197,8 @@ def _yields(node: ast.AST) -> bool:
 class _Desugarer(ast.NodeTransformer):
     """Applies name mangling to private attributes, and turns a `match` on values into `if`."""
 
-    owner = ""
+    def __init__(self, class_name: str) -> None:
+        self.owner = class_name.lstrip("_")
 
     def visit_ClassDef(self, node: ast.ClassDef) -> ast.AST:
         previous, self.owner = self.owner, node.name.lstrip("_")

@@ -6,7 +6,7 @@ an exception. cuDNN also rounds to TF32, so its results are no reference for a f
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from typing import Any
 
 import torch
@@ -16,6 +16,17 @@ _CPU = torch.device("cpu")
 
 def _is_accelerator(device: torch.device) -> bool:
     return device.type not in ("cpu", "meta")
+
+
+def is_needed(arguments: Iterable[Any]) -> bool:
+    """Return whether an operator's arguments name a device, or have a tensor off the CPU."""
+    for each in arguments:
+        if isinstance(each, torch.Tensor):
+            if not each.is_cpu:
+                return True
+        elif isinstance(each, torch.device) or (isinstance(each, list | tuple) and is_needed(each)):
+            return True
+    return False
 
 
 class CpuCopy:

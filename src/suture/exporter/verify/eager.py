@@ -28,8 +28,7 @@ from suture.exporter.operators.dispatch import DispatchModeWithoutDynamo
 from suture.exporter.operators.registry import name_of
 from suture.exporter.signature import Signature
 from suture.exporter.silence import no_warnings
-from suture.exporter.verify import full_precision, lazy_settings, malformed, rounding
-from suture.exporter.verify.cpu_copy import CpuCopy
+from suture.exporter.verify import cpu_copy, full_precision, lazy_settings, malformed, rounding
 
 _UNCOUNTED = tuple(os.path.dirname(path) for path in (torch.__file__, os.path.dirname(__file__)))
 
@@ -76,7 +75,7 @@ class Reference:
         self._owners: dict[int, list[torch.Tensor]] = {}
         for tensor in self._tensors:
             self._owners.setdefault(tensor.untyped_storage().data_ptr(), []).append(tensor)
-        self.cpu_copy = CpuCopy(self._owners)
+        self.cpu_copy = cpu_copy.CpuCopy(self._owners)
         self._backups: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
         self._exit = ExitStack()
         self.changed: set[str] = set()
@@ -260,11 +259,12 @@ class _ReferenceMode(DispatchModeWithoutDynamo):
 
     def __torch_dispatch__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         progress.check()
-        name = name_of(func)
-        args, kwargs = map_arguments(self.owner.cpu_copy.of, (args, kwargs or {}))
+        name, kwargs = name_of(func), kwargs or {}
+        if cpu_copy.is_needed((*args, *kwargs.values())):
+            args, kwargs = map_arguments(self.owner.cpu_copy.of, (args, kwargs))
         if self.limit is not None:  # A derived input.
             malformed.reject(name, args)
-            if any(_elements_asked_for(name, each) > self.limit for each in args):
+            if _elements_asked_for(name, args) > self.limit:
                 raise BudgetExceeded
         if name in ("rand", "randn"):
             self.sampled = True
@@ -294,34 +294,32 @@ class _ReferenceMode(DispatchModeWithoutDynamo):
             result = full_precision.call(func, args, kwargs)
         else:
             result = func(*args, **kwargs)
-        if _is_dense(result):
+        is_dense = _is_dense(result)
+        if is_dense:
             self.largest = max(self.largest, result.numel())
             if self.limit and self.largest > self.limit:
                 raise BudgetExceeded
-        self.owner.work += _work(func, name, args, result)
+        self.owner.work += _OPERATOR_WORK
+        if is_dense and not func.is_view:
+            self.owner.work += _work_on_elements(name, args, result)
         if self.rng:
             rounding.add_rounding_errors(func, args, result, self.rng)
         return result
 
 
-def _elements_asked_for(name: str, argument: Any) -> int:
-    """Return the size of the tensor that an argument describes, before it is allocated."""
-    is_shape = name.removeprefix("new_") in ("zeros", "ones", "full", "empty", "rand", "randn")
-    if is_shape and isinstance(argument, list):
-        return int(math.prod(argument))
-    return int(argument) ** 2 if name == "eye" else 0
+def _elements_asked_for(name: str, args: Any) -> int:
+    """Return the size of the tensor that a factory is asked for, before it is allocated."""
+    if name.removeprefix("new_") in ("zeros", "ones", "full", "empty", "rand", "randn"):
+        return max((int(math.prod(each)) for each in args if isinstance(each, list)), default=0)
+    return int(max(args)) ** 2 if name == "eye" else 0
 
 
-def _work(func: Any, name: str, args: Any, result: Any) -> int:
-    if func.is_view or not _is_dense(result):
-        return _OPERATOR_WORK
+def _work_on_elements(name: str, args: Any, result: torch.Tensor) -> int:
     if name in _WEIGHTED:
         weight = args[1]
         products = result.numel() * math.prod(weight.shape[1:])
-        return int(
-            _OPERATOR_WORK + result.numel() + weight.numel() + products // _PRODUCTS_PER_WORK
-        )
-    return int(_OPERATOR_WORK + 2 * result.numel())
+        return int(result.numel() + weight.numel() + products // _PRODUCTS_PER_WORK)
+    return int(2 * result.numel())
 
 
 class _LineBudget:

@@ -76,8 +76,10 @@ class _Worker:
         script = str(Path(__file__).with_name("worker.py"))
         self._owner, pipe = os.getpid(), subprocess.PIPE
         command = [sys.executable, "-I", script]
+        # The worker never uses NumPy's BLAS, whose threads spin for a while when they start.
+        environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}
         self._process = subprocess.Popen(
-            command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL
+            command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=environment
         )
 
     def stop(self) -> None:
