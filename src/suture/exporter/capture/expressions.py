@@ -9,7 +9,16 @@ from typing import Any
 
 import torch
 
-from suture.exporter.capture import calls, generators, operations, prelude, statements
+from suture.exporter.capture import (
+    attributes,
+    calls,
+    generators,
+    iteration,
+    operations,
+    prelude,
+    statements,
+    subscripts,
+)
 from suture.exporter.capture.frames import Closure, Frame
 from suture.exporter.capture.source import FunctionNode, definition_from_node, names_in
 from suture.exporter.errors import Unsupported
@@ -143,7 +152,7 @@ def _evaluate_items(nodes: Sequence[ast.expr], frame: Frame) -> list[Any]:
     items: list[Any] = []
     for node in nodes:
         if isinstance(node, ast.Starred):
-            items += branch_over_options(evaluate(node.value, frame), operations.to_list)
+            items += branch_over_options(evaluate(node.value, frame), iteration.to_list)
         else:
             items.append(evaluate(node, frame))
     return items
@@ -164,7 +173,7 @@ def _dict(node: ast.Dict, frame: Frame) -> Any:
         if key is None:
             calls.call(result.update, evaluate(value, frame))
         else:
-            operations.set_item(result, evaluate(key, frame), evaluate(value, frame))
+            subscripts.set_item(result, evaluate(key, frame), evaluate(value, frame))
     return result
 
 
@@ -197,7 +206,7 @@ def _call(node: ast.Call, frame: Frame) -> Any:
     kwargs: dict[str, Any] = {}
     for keyword in node.keywords:
         value = evaluate(keyword.value, frame)
-        given = {keyword.arg: value} if keyword.arg else operations.keyword_arguments(value)
+        given = {keyword.arg: value} if keyword.arg else iteration.keyword_arguments(value)
         # A keyword that is given twice is an error, unless one of the two is missing on each path.
         if given.keys() & kwargs.keys():
             calls.call(kwargs.update, given)
@@ -219,7 +228,7 @@ def _call(node: ast.Call, frame: Frame) -> Any:
         # A generator without a name is not resumed, so it can be left after its first item.
         is_unnamed = isinstance(node.args[0], ast.Call | ast.GeneratorExp)
         function = prelude.first_item if is_unnamed else next
-    return operations.branch_over_key_sets(
+    return iteration.branch_over_key_sets(
         kwargs, lambda named: calls.call(function, *args, **named), [function, args]
     )
 
@@ -249,7 +258,7 @@ def _comprehension(node: Any, outer: Frame) -> Any:
     def produce(clauses: list[Any]) -> None:
         if not clauses:
             if isinstance(node, ast.DictComp):
-                operations.set_item(items, evaluate(node.key, frame), evaluate(node.value, frame))
+                subscripts.set_item(items, evaluate(node.key, frame), evaluate(node.value, frame))
             elif isinstance(node, ast.GeneratorExp):
                 generators.yield_item(evaluate(node.elt, frame), frame)
             else:
@@ -294,10 +303,10 @@ def accessors(node: ast.expr, frame: Frame) -> tuple[Callable[[], Any], Callable
         return partial(frame.load, node.id), partial(frame.store, node.id)
     if isinstance(node, ast.Attribute):
         where: tuple[Any, Any] = evaluate(node.value, frame), node.attr
-        return partial(operations.get_attribute, *where), partial(operations.set_attribute, *where)
+        return partial(attributes.get_attribute, *where), partial(attributes.set_attribute, *where)
     assert isinstance(node, ast.Subscript)
     where = evaluate(node.value, frame), evaluate(node.slice, frame)
-    return partial(operations.get_item, *where), partial(operations.set_item, *where)
+    return partial(subscripts.get_item, *where), partial(subscripts.set_item, *where)
 
 
 def assign(target: ast.expr, value: Any, frame: Frame) -> None:
@@ -307,7 +316,7 @@ def assign(target: ast.expr, value: Any, frame: Frame) -> None:
         return
     star = next((i for i, x in enumerate(target.elts) if isinstance(x, ast.Starred)), None)
     parts = branch_over_options(
-        narrow(value), lambda one: operations.unpack(one, len(target.elts), star)
+        narrow(value), lambda one: iteration.unpack(one, len(target.elts), star)
     )
     for each, part in zip(target.elts, parts, strict=True):
         assign(each, part, frame)

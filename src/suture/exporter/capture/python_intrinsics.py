@@ -16,7 +16,7 @@ from typing import Any
 
 import torch
 
-from suture.exporter.capture import floats, operations, prelude
+from suture.exporter.capture import attributes, floats, iteration, operations, prelude, subscripts
 from suture.exporter.capture.calls import (
     LAZY_CONSUMERS,
     STORING_METHODS,
@@ -25,7 +25,8 @@ from suture.exporter.capture.calls import (
     intrinsic,
 )
 from suture.exporter.capture.generators import Generator, MaterializedIterator
-from suture.exporter.capture.operations import as_bool, as_number, length, to_list, truth
+from suture.exporter.capture.iteration import length, to_list
+from suture.exporter.capture.operations import as_bool, as_number, truth
 from suture.exporter.merge import flattening, lists
 from suture.exporter.merge.branches import branch_over_options
 from suture.exporter.merge.heap import fields, is_record, rebuild
@@ -53,8 +54,8 @@ intrinsic(len)(length)
 intrinsic(bool)(lambda value=False: as_bool(truth(value)))
 intrinsic(list)(lambda items=(): to_list(items))
 intrinsic(tuple)(lambda items=(): tuple(to_list(items)))
-intrinsic(operator.getitem)(operations.get_item)
-intrinsic(setattr)(operations.set_attribute)
+intrinsic(operator.getitem)(subscripts.get_item)
+intrinsic(setattr)(attributes.set_attribute)
 intrinsic(list.extend)(lambda items, more: items.extend(to_list(more)))
 intrinsic(abs)(lambda x: call_native(abs, to_proxy(x)))
 
@@ -111,7 +112,7 @@ def _get(mapping: Any, key: Any, default: Any = None) -> Any:
 
 def _register_dict_view(name: str) -> None:
     def read(mapping: Any) -> Any:
-        found = operations.branch_over_key_sets(mapping, lambda one: list(getattr(one, name)()))
+        found = iteration.branch_over_key_sets(mapping, lambda one: list(getattr(one, name)()))
         plain = not any(isinstance(value, GuardedUnion) for value in mapping.values())
         return getattr(mapping, name)() if plain else found
 
@@ -168,7 +169,7 @@ def _insert(items: list[Any], position: Any, item: Any) -> None:
     if isinstance(position, int) and (position == 0 or not has_dynamic_length(items)):
         items.insert(position, item)
     else:
-        operations.splice(items, slice(position, position), [item])
+        subscripts.splice(items, slice(position, position), [item])
 
 
 @intrinsic(reversed)
@@ -238,7 +239,7 @@ def _zip(*iterables: Any, strict: bool = False) -> Any:
 
 
 def _column(column: int, row: Any) -> Any:
-    return operations.get_item(row, column)
+    return subscripts.get_item(row, column)
 
 
 @intrinsic(enumerate)
@@ -284,7 +285,7 @@ def _combinations(items: Any, r: int) -> Any:
 @intrinsic(itertools.pairwise)
 def _pairwise(items: Any) -> Any:
     items = to_list(items)
-    return _zip(items, operations.get_item(items, slice(1, None)))
+    return _zip(items, subscripts.get_item(items, slice(1, None)))
 
 
 intrinsic(itertools.accumulate)(
@@ -324,7 +325,7 @@ def _next(iterator: Any, *default: Any) -> Any:
             call(prelude.next_item, iterator, *default) if iterator or default else next(iterator)
         )
     if isinstance(iterator, Iterator):
-        operations.iterate(iterator)  # Raises if it was created outside this branch or loop.
+        iteration.iterate(iterator)  # Raises if it was created outside this branch or loop.
     return NotImplemented
 
 
@@ -367,15 +368,15 @@ def _type(value: Any, *rest: Any) -> Any:
 @intrinsic(getattr)
 def _getattr(owner: Any, name: str, *default: Any) -> Any:
     if not default:
-        return operations.get_attribute(owner, name)
-    found = operations.raw_attribute(owner, name)
+        return attributes.get_attribute(owner, name)
+    found = attributes.raw_attribute(owner, name)
     return branch_over_options(found, lambda option: default[0] if option is MISSING else option)
 
 
 @intrinsic(hasattr)
 def _hasattr(owner: Any, name: str) -> Any:
     return branch_over_options(
-        operations.raw_attribute(owner, name), lambda option: option is not MISSING
+        attributes.raw_attribute(owner, name), lambda option: option is not MISSING
     )
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from suture.exporter import progress
-from suture.exporter.capture import calls, expressions, handlers, operations
+from suture.exporter.capture import calls, expressions, handlers, iteration, operations, subscripts
 from suture.exporter.capture.frames import CAUGHT, EXITS, RESULT, RETURNED, SKIPPING, STOPPED, Frame
 from suture.exporter.capture.generators import Generator
 from suture.exporter.errors import Site, Unsupported
@@ -148,7 +148,7 @@ def _delete(node: ast.Delete, frame: Frame) -> None:
     for target in node.targets:
         if isinstance(target, ast.Subscript):
             owner, key = (expressions.evaluate(x, frame) for x in (target.value, target.slice))
-            operations.delete_item(owner, key)
+            subscripts.delete_item(owner, key)
         elif isinstance(target, ast.Attribute):
             calls.call_native(delattr, expressions.evaluate(target.value, frame), target.attr)
         elif isinstance(target, ast.Name):
@@ -314,10 +314,10 @@ def for_each(iterable: Any, body: Callable[[Any], None], frame: Frame, site: Sit
         start, stride = iterable.start, iterable.step
         _counted_loop(len(iterable), lambda index: step(start + index * stride), frame, site)
     elif isinstance(iterable, torch.Tensor) and iterable.dim():
-        rows = operations.length(iterable)
-        _counted_loop(rows, lambda index: step(operations.get_item(iterable, index)), frame, site)
+        rows = iteration.length(iterable)
+        _counted_loop(rows, lambda index: step(subscripts.get_item(iterable, index)), frame, site)
     else:
-        for item in operations.iterate(iterable):
+        for item in iteration.iterate(iterable):
             if isinstance(item, DynamicSegment):
                 trace_loop(
                     item.length, _loop_continues(frame), partial(step_in_segment, item), site

@@ -12,7 +12,9 @@ from torch.nn.utils import rnn
 
 from suture.exporter.capture import prelude
 from suture.exporter.capture.calls import call, call_native, intrinsic
-from suture.exporter.capture.operations import as_number, get_item, length, to_list, truth
+from suture.exporter.capture.iteration import length, to_list
+from suture.exporter.capture.operations import as_number, truth
+from suture.exporter.capture.subscripts import get_item
 from suture.exporter.errors import Unsupported
 from suture.exporter.merge import lists
 from suture.exporter.merge.branches import branch, branch_over_options

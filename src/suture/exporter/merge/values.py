@@ -66,6 +66,10 @@ class Poison:
         raise self.to_error()
 
 
+UNRESOLVED = (GuardedUnion, Poison)
+"""Values that must be resolved, by branching or by raising, before an operation can use them."""
+
+
 @dataclass(frozen=True, eq=False)
 class DynamicSegment:
     """Consecutive items of a list or tuple, whose number is known only at run time.
