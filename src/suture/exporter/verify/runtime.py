@@ -23,6 +23,14 @@ from suture.exporter.errors import Site
 LOAD_SECONDS = 1800
 """Generous, because a model of several GB takes minutes to load."""
 _MAX_MESSAGE_LENGTH = 300
+_WORKER_ENVIRONMENT = {
+    # The worker never uses NumPy's BLAS, whose threads spin for a while when they start.
+    "OPENBLAS_NUM_THREADS": "1",
+    # Loading copies each weight several times. With these, glibc reuses the memory of a freed copy
+    # and does not map new pages. They are the values to which it would raise them by itself.
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TRIM_THRESHOLD_": str(2**26),
+}
 
 
 class RuntimeFailure(Exception):
@@ -76,8 +84,7 @@ class _Worker:
         script = str(Path(__file__).with_name("worker.py"))
         self._owner, pipe = os.getpid(), subprocess.PIPE
         command = [sys.executable, "-I", script]
-        # The worker never uses NumPy's BLAS, whose threads spin for a while when they start.
-        environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}
+        environment = {**os.environ, **_WORKER_ENVIRONMENT}
         self._process = subprocess.Popen(
             command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=environment
         )
