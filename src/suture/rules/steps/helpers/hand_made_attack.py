@@ -1,8 +1,7 @@
 """Recognises the recipe that wraps `train_function` in FGM, and replaces it with `fgm`.
 
-The recipe reads the gradient of `total_loss` for an embedding table, adds `epsilon * gradient /
-norm` to the table, takes the real step, and subtracts that again. Only a function that does
-exactly this is replaced, since `fgm` must then make the same update.
+Only a wrapper that is plain FGM and does nothing else is replaced, since `fgm` must then make the
+same update. `attack_meaning.py` decides that.
 """
 
 from __future__ import annotations
@@ -14,23 +13,12 @@ from dataclasses import dataclass
 from suture.core.edit import Edit, Repair
 from suture.core.finding import Location
 from suture.edits.editing import remove_statement, replace_statement
+from suture.rules.steps.helpers.attack_meaning import as_fgm
 from suture.source.files import Source
-from suture.source.syntax import ancestors, last_name
+from suture.source.syntax import ancestors, last_name, scope_of
 
 # What a statement names if it belongs to the recipe.
 _PRIVATE_PARTS = re.compile(r"_?make_train_function|train_function|total_loss|_feed_\w+")
-_NAME = r"[\w.]+"
-_NORM = r"(\w+\.sqrt\(\((?P=g) \*\* 2\)\.sum\(\)\)|\w+\.linalg\.norm\((?P=g)\))"
-# The body of the wrapper, as `ast.unparse` writes it.
-_WRAPPER = re.compile(
-    rf"(?P<g>\w+) = (?P<gradient>\w+)\(.*\)(\[0\])?\n"
-    rf"(?P<delta>\w+) = (?P<epsilon>{_NAME}) \* (?P=g) / \({_NORM} \+ 1e-\d+\)\n"
-    rf"(?P<k>{_NAME})\.set_value\((?P<table>{_NAME}), "
-    r"(?P<read>(?P=k)\.(eval|get_value)\((?P=table)\)) \+ (?P=delta)\)\n"
-    r"(?P<result>\w+) = (?P<step>\w+)\(\w+\)\n"
-    r"(?P=k)\.set_value\((?P=table), (?P=read) - (?P=delta)\)\n"
-    r"return (?P=result)"
-)
 
 
 @dataclass(frozen=True)
@@ -54,31 +42,40 @@ def attack_for(source: Source, node: ast.AST) -> HandMadeAttack | None:
 
 def _attack_in(source: Source, block: ast.FunctionDef | ast.Module) -> HandMadeAttack | None:
     statements = _statements_of_recipe(block)
-    wrappers = [each for each in statements if isinstance(each, ast.FunctionDef)]
-    if len(wrappers) != 1 or not all(map(_only_sets_up, statements[:-1])):
+    match statements[-1:]:
+        case [ast.Assign([ast.Attribute(model, "train_function")], ast.Name(wrapper))]:
+            fgm = as_fgm(source, model, statements[:-1], wrapper)
+        case _:
+            return None
+    if fgm is None or not all(_is_fixed(source, block, factor) for factor in fgm.radius):
         return None
-    installs = re.fullmatch(
-        rf"({_NAME})\.train_function = {wrappers[0].name}", ast.unparse(statements[-1])
-    )
-    body = wrappers[0].body[1 if ast.get_docstring(wrappers[0]) else 0 :]
-    wrapper = _WRAPPER.fullmatch("\n".join(map(ast.unparse, body)))
-    if installs is None or wrapper is None:
-        return None
-    model, table = re.escape(installs[1]), re.escape(wrapper["table"])
-    text = "\n".join(map(ast.unparse, statements))
-    required = (
-        rf"gradients\({model}\.total_loss, (\[{table}\]|{table})\)",
-        rf"^{wrapper['gradient']} = {_NAME}\.function\(",
-        rf"^{wrapper['step']} = {model}\.train_function$",
-    )
-    # `fgm` reads its radius once, so one that the script changes later would be lost.
-    epsilon = wrapper["epsilon"]
-    stores = [n for n in source.nodes(ast.Name) if n.id == epsilon and type(n.ctx) is ast.Store]
-    is_fixed = len(stores) <= 1 and re.fullmatch(r"\w+|[\d.]+", epsilon)
-    if not (is_fixed and all(re.search(each, text, re.MULTILINE) for each in required)):
-        return None
-    call = f"fgm({installs[1]}, {wrapper['table']}, {epsilon})"
+    radius = " * ".join(map(ast.unparse, fgm.radius)) or "1.0"
+    call = f"fgm({ast.unparse(model)}, {ast.unparse(fgm.table)}, {radius})"
     return HandMadeAttack(source, tuple(statements), call)
+
+
+def _is_fixed(source: Source, block: ast.FunctionDef | ast.Module, factor: ast.expr) -> bool:
+    """`fgm` reads its radius once, so one that the script changes later would be lost."""
+    match factor:
+        case ast.Constant(int() | float()):
+            return True
+        case ast.Name(name):
+            if any(name in each.names for each in source.nodes(ast.Nonlocal)):
+                return False
+            stores = [x for x in source.nodes(ast.Name) if x.id == name and _is_store(x)]
+            parameters = ast.walk(block.args) if isinstance(block, ast.FunctionDef) else ()
+            if any(isinstance(each, ast.arg) and each.arg == name for each in parameters):
+                return all(scope_of(source, each) is not block for each in stores)
+            return len(stores) <= 1
+        case ast.Attribute(owner, name):
+            changes = [x for x in source.nodes(ast.Attribute) if x.attr == name and _is_store(x)]
+            scopes = {getattr(scope_of(source, each), "name", "") for each in changes}
+            return scopes <= {"__init__"} and _is_fixed(source, block, owner)
+    return False
+
+
+def _is_store(node: ast.Name | ast.Attribute) -> bool:
+    return isinstance(node.ctx, ast.Store)
 
 
 def _statements_of_recipe(block: ast.FunctionDef | ast.Module) -> list[ast.stmt]:
@@ -96,18 +93,6 @@ def _statements_of_recipe(block: ast.FunctionDef | ast.Module) -> list[ast.stmt]
             else:
                 made.update(name.id for name in names if isinstance(name.ctx, ast.Store))
     return found
-
-
-def _only_sets_up(statement: ast.stmt) -> bool:
-    """Whether a statement can go without taking another effect with it."""
-    if isinstance(statement, ast.If):
-        return not statement.orelse and all(map(_only_sets_up, statement.body))
-    if isinstance(statement, ast.Expr):
-        return last_name(statement.value).endswith("make_train_function")
-    if isinstance(statement, ast.Assign):
-        is_named = all(isinstance(target, ast.Name) for target in statement.targets)
-        return is_named and not any(isinstance(n, ast.Lambda) for n in ast.walk(statement))
-    return isinstance(statement, ast.FunctionDef)
 
 
 def replacement(attack: HandMadeAttack, is_fallback: bool) -> Repair:
