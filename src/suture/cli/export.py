@@ -92,7 +92,8 @@ def export_command(
     with contextlib.redirect_stdout(sys.stderr), contextlib.ExitStack() as stack:
         try:
             if importlib.util.find_spec("onnx_ir") is None:  # which every export needs
-                check_installation()
+                advice = "pip install 'suture[onnx]', or for Keras 'suture[keras-export]'"
+                raise ExportError("exporting needs the exporter's packages", advice=advice)
             model, examples = stack.enter_context(load_factory(factory))
             check_installation(model)
         except ExportError as error:

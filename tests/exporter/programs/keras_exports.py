@@ -3,7 +3,9 @@
 import json
 import sys
 import traceback
+import types
 from pathlib import Path
+from unittest import mock
 
 import keras
 import numpy as np
@@ -76,6 +78,14 @@ def torch_writes_onnx_by_itself():
     del sys.modules["tf2onnx"]
 
 
+def a_refusal_on_torch_names_a_size_that_static_takes():
+    class Cut(keras.Model):
+        def call(self, x):
+            return ops.mean(x[:, :6] if (x.shape[1] or 0) > 6 else x, axis=1)
+
+    assert refusal(Cut(), [normal(2, 4)]).advice.endswith("static=['x.shape[1]']")
+
+
 def a_masked_backward_loop_of_tf_keras_in_litert():
     import tf_keras
 
@@ -112,6 +122,77 @@ def a_file_that_is_right_only_at_the_examples_size_is_refused():
     assert result.inputs[0].shape == (None, 4)
 
 
+def a_branch_on_a_size_past_the_usual_ones_is_refused():
+    class Windowed(keras.Model):
+        options = types.SimpleNamespace(window=512)
+
+        def call(self, x):
+            if x.shape[1] is not None and x.shape[1] > self.options.window:
+                x = x[:, -self.options.window :]
+            return ops.mean(x, axis=1)
+
+    def centred(x):
+        return x - ops.mean(x, axis=0) if (x.shape[0] or 0) >= 32 else x * 1
+
+    error = refusal(Windowed(), [normal(2, 4)])
+    assert "[2, 513]" in error.reason and error.advice.endswith("static=['x.shape[1]']")
+    assert "[32, 4]" in refusal(keras.Sequential([layers.Lambda(centred)]), [normal(2, 4)]).reason
+
+
+def negative_integers_in_onnx():
+    class Clock(layers.Layer):
+        def call(self, x):
+            return {"day": x // 24, "hour": x % 24, "kind": ops.one_hot(x, 5)}
+
+    suture.export(Clock(), [np.array([[1, 2, 4]], "int32")], "clock.onnx")
+    other = np.arange(-50, 50, dtype="int32").reshape(4, 25)
+    for name, actual in run_file("clock.onnx", x=other).items():
+        assert_close(actual, Clock()(other)[name])
+
+
+def the_wider_inputs_find_what_a_converter_gets_wrong():
+    from suture.exporter.keras_models import onnx_rewrites, plain_graph
+
+    with mock.patch.dict(onnx_rewrites._REWRITES, clear=True):
+        error = refusal(layers.Lambda(lambda x: x % 24), [np.array([[1, 2, 40]], "int32")])
+    assert "from -" in error.reason
+    with mock.patch.object(plain_graph, "_softplus", plain_graph.gen_nn_ops.softplus):
+        small = np.linspace(-0.3, -0.1, 6).reshape(2, 3)
+        error = refusal(layers.Activation("softplus"), [small], "old.tflite")
+    assert "-1000 times" in error.reason and "inf" in error.reason
+
+
+def softplus_and_grouped_convolutions():
+    model = keras.Sequential([keras.Input((5, 4), name="x"), layers.Conv1D(4, 2, groups=2)])
+    model.add(layers.Activation(lambda x: ops.log1p(ops.softplus(x)) + ops.celu(-ops.abs(x))))
+    other = 500 * normal(3, 5, 4)
+    for path in ("grouped.onnx", "grouped.tflite"):
+        suture.export(model, normal(2, 5, 4), path)
+        np.testing.assert_allclose(run_file(path, x=other)["output"], model(other), 1e-3, 1e-3)
+
+
+def a_counter_is_refused_only_if_the_result_follows_it():
+    class Counting(layers.Layer):
+        def __init__(self, late_gain):
+            super().__init__()
+            self.late_gain = late_gain
+            self.calls = self.add_weight((), "zeros", trainable=False, name="calls")
+
+        def call(self, x):
+            self.calls.assign_add(1.0)
+            return x * ops.where(self.calls > 200, self.late_gain, 1.0)
+
+    layer = Counting(2.0)
+    assert "changes the weight calls" in refusal(layer, [normal(2, 3)]).reason
+    assert layer.calls.numpy() == 0
+    suture.export(Counting(1.0), [normal(2, 3)], "counting.onnx")
+
+
+def a_float64_model_takes_float64():
+    layer = layers.Rescaling(2.0, dtype="float64")
+    assert suture.export(layer, [RNG.random((2, 3))], "double.onnx").inputs[0].dtype == "float64"
+
+
 def a_refusal_names_the_line():
     import tensorflow as tf
 
@@ -138,6 +219,9 @@ def bad_calls_are_explained():
     assert "x.shape[1]" in refusal(model, [x], static=["y"]).advice
     assert "no opset" in refusal(model, [x], "old.tflite", opset=17).reason
     assert "only numbers" in refusal(model, [np.array([["a"] * 3])]).reason
+    assert "not an array" in refusal(model, [{"x": x, "k": 1}, {"x": x, "k": 2}]).reason
+    half = keras.Sequential([layers.Dense(2, dtype="mixed_float16")])
+    assert "float32 policy" in refusal(half, [x], "old.tflite").advice
     noisy = keras.Sequential([layers.Lambda(lambda x: x + keras.random.normal(ops.shape(x)))])
     assert "two results" in refusal(noisy, [x]).reason
     stateful = keras.Sequential([layers.SimpleRNN(2, stateful=True)])

@@ -8,12 +8,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 from suture.exporter.errors import ExportError, Fault, Site, is_library, summarize, user_site_of
-from suture.exporter.keras_models.eager import call_site, infer, layers_of
+from suture.exporter.keras_models.eager import call_site, cause_of, infer, layers_of
 from suture.exporter.keras_models.job import ONNX, Job
 from suture.exporter.keras_models.plain_graph import plain_graph
 from suture.exporter.keras_models.recurrence import tensor_loops
@@ -33,7 +32,8 @@ def convert(model: Any, job: Job, with_tensor_loops: bool) -> None:
 
     function = tf.function(serve, input_signature=specs)
     try:
-        with plain_graph(), tensor_loops(model) if with_tensor_loops else nullcontext():
+        loops = tensor_loops(model) if with_tensor_loops else nullcontext()
+        with plain_graph(job.format), loops:
             traced = function.get_concrete_function()
     except Exception as error:
         raise _untraceable(model, job, error) from error
@@ -61,8 +61,10 @@ def _write_onnx(function: Any, specs: list[Any], job: Job) -> Missing:
     import onnx
     import tf2onnx
 
+    from suture.exporter.keras_models.onnx_rewrites import rewrite
+
     written, _ = tf2onnx.convert.from_function(
-        function, specs, opset=job.opset, custom_rewriter=[_rewrite_erfc]
+        function, specs, opset=job.opset, custom_rewriter=[rewrite]
     )
     outputs = sorted(written.graph.output, key=lambda port: job.output_names.index(port.name))
     del written.graph.output[:]
@@ -70,19 +72,6 @@ def _write_onnx(function: Any, specs: list[Any], job: Job) -> Missing:
     onnx.save(written, job.file)
     nodes = _onnx_nodes(written.graph)
     return [(x.op_type, x.name) for x in nodes if not (x.domain or onnx.defs.has(x.op_type))]
-
-
-def _rewrite_erfc(graph: Any, nodes: list[Any]) -> Any:
-    """TensorFlow computes GELU with erfc, which ONNX lacks. It is 1 - erf."""
-    import onnx
-
-    for node in [node for node in nodes if node.type == "Erfc"]:
-        dtype = onnx.helper.tensor_dtype_to_np_dtype(graph.get_dtype(node.output[0]))
-        one = graph.make_const(node.name + "/one", np.ones((), dtype))
-        erf = graph.make_node("Erf", node.input, name=node.name + "/erf")
-        node.type = "Sub"
-        graph.replace_inputs(node, [one.output[0], erf.output[0]])
-    return graph.get_nodes()
 
 
 def _onnx_nodes(graph: Any) -> Iterator[Any]:
@@ -94,6 +83,8 @@ def _onnx_nodes(graph: Any) -> Iterator[Any]:
 
 def _write_litert(traced: Any, specs: list[Any], job: Job) -> Missing:
     """Return the operations that LiteRT lacks. Those of TensorFlow ("Flex") are not allowed."""
+    if tables := [op for op in _operations(traced.graph) if op.type.startswith("LookupTable")]:
+        return [(tables[0].type, tables[0].name)]  # which cannot be frozen
     frozen = convert_variables_to_constants_v2(traced, lower_control_flow=False)
 
     def serve(*tensors: Any) -> dict[str, Any]:  # Freezing has flattened the dict of outputs.
@@ -158,10 +149,7 @@ def _untraceable(model: Any, job: Job, error: Exception) -> ExportError:
     advice = "use keras.ops.shape for sizes and keras.ops.cond for branches, and no NumPy"
     if lengths := [size for size in sizes if not size.endswith("[0]")] or sizes:
         advice += f"; or fix a size that never changes, as in static=[{lengths[0]!r}]"
-    # Keras and AutoGraph put lines of their own before the cause.
-    causes = re.findall(r"\x1b\[1m(.+)|^ {4}(\w+Error: .+)", str(error), re.MULTILINE)
-    cause = "".join(causes[-1]).replace("\x1b[0m", "") if causes else summarize(error)
-    cause, site = cause.partition(". ")[0], user_site_of(error)
+    cause, site = cause_of(error).partition(". ")[0], user_site_of(error)
     if site is None or "__autograph_generated" in site.file:
         site = call_site(model)
     return ExportError(f"TensorFlow cannot trace the model: {cause}", site, advice)

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import inspect
+import re
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
 from suture.exporter import progress
-from suture.exporter.errors import ExportError, Site, is_library
+from suture.exporter.errors import Site, is_library, summarize
 from suture.exporter.keras_models.signature import Arrays, Signature, to_array
 from suture.exporter.keras_models.structures import Path, leaves
 
@@ -35,6 +36,12 @@ def call_site(model: Any) -> Site | None:
     if code is None or is_library(code.co_filename):
         return None
     return Site(code.co_filename, code.co_firstlineno)
+
+
+def cause_of(error: Exception) -> str:
+    """Keras and AutoGraph put lines of their own before the cause."""
+    causes = re.findall(r"\x1b\[1m(.+)|^ {4}(\w+Error: .+)", str(error), re.MULTILINE)
+    return "".join(causes[-1]).replace("\x1b[0m", "") if causes else summarize(error)
 
 
 def infer(model: Any, signature: Signature, tensors: Sequence[Any]) -> list[tuple[Path, Any]]:
@@ -64,20 +71,3 @@ class EagerModel:
         except Exception:  # Each back end has its own errors.
             return None
         return None if any(np.isnan(x).any() or not x.size for x in outputs) else outputs
-
-
-@contextmanager
-def state_kept(model: Any) -> Iterator[None]:
-    """Restore what a call may change: seeds and counters. Refuse a model that depends on it."""
-    for layer in layers_of(model):
-        if getattr(layer, "stateful", False) and hasattr(layer, "states"):
-            raise ExportError(
-                f"the layer {layer.name} is stateful, so its result depends on earlier calls",
-                advice="take the state as an input, with initial_state and return_state=True",
-            )
-    saved = [(variable, to_array(variable.numpy())) for variable in model.non_trainable_variables]
-    try:
-        yield
-    finally:
-        for variable, value in saved:
-            variable.assign(value)

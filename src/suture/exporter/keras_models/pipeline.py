@@ -9,13 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from suture.exporter import progress
-from suture.exporter.errors import ExportError, summarize, user_site_of
+from suture.exporter.errors import ExportError, is_library, user_site_of
 from suture.exporter.keras_models.derived_inputs import Case, derive
-from suture.exporter.keras_models.eager import EagerModel, call_site, layers_of, state_kept
+from suture.exporter.keras_models.eager import EagerModel, call_site, cause_of, layers_of
 from suture.exporter.keras_models.job import LITERT, ONNX, Job
 from suture.exporter.keras_models.routes import routes
 from suture.exporter.keras_models.signature import Arrays, read_examples, with_dynamic_axes
+from suture.exporter.keras_models.state import refuse_drift, state_kept
 from suture.exporter.keras_models.structures import port_names
+from suture.exporter.keras_models.thresholds import size_thresholds
 from suture.exporter.keras_models.verification import Expected, Verified, difference, verify
 from suture.exporter.options import Options
 from suture.exporter.output_file import open_destination
@@ -35,12 +37,14 @@ def run(model: Any, examples: Any, path: Any, options: Options) -> ExportResult:
         progress.begin("running the examples")
         eager = EagerModel(model, signature)
         expected, defaults = _run_examples(model, eager, rows)
+        refuse_drift(model, eager, rows[0])
         taken = [each.name for each in signature.inputs]
         names = port_names(defaults, options.output_names, "output", taken)
         signature = with_dynamic_axes(
             signature, rows, options.static, lambda arrays: eager.try_outputs(arrays) is not None
         )
-        for case in derive(signature, rows):
+        thresholds = size_thresholds(lambda: eager.outputs(rows[0]))
+        for case in derive(signature, rows, thresholds, _is_half(model)):
             if (outputs := eager.try_outputs(case.arrays)) is not None:
                 expected.append(Expected(case, outputs, is_example=False))
         if len(expected) < len(rows) + _MIN_DERIVED:
@@ -102,7 +106,7 @@ def _run_examples(
         try:
             outputs, again = eager.outputs(row), eager.outputs(row)
         except Exception as error:
-            reason = f"the model itself fails on example {number}: {summarize(error)}"
+            reason = f"the model itself fails on example {number}: {cause_of(error)}"
             raise ExportError(reason, user_site_of(error) or call_site(model)) from error
         if not outputs or any(x.dtype.kind in "OSU" for x in outputs.values()):
             raise ExportError("the model must return tensors of numbers", call_site(model))
@@ -119,8 +123,8 @@ def _run_examples(
 def _first_verified(
     model: Any, job: Job, eager: EagerModel, rows: list[Arrays], expected: list[Expected]
 ) -> Verified:
-    """If every route fails, the first one's refusal is reported."""
-    is_half = any("float16" in str(layer.compute_dtype) for layer in layers_of(model))
+    """If every route fails, the first refusal is reported that is not about a library's line."""
+    is_half = _is_half(model)
     refusals = []
     for write in routes(model, job, rows):
         try:
@@ -132,7 +136,17 @@ def _first_verified(
             return verify(job, eager, expected, is_half)
         except ExportError as refusal:
             refusals.append(refusal)
-    raise refusals[0]
+    chosen = min(refusals, key=lambda each: each.site is not None and is_library(each.site.file))
+    if is_half and not (chosen.advice or "").startswith("pip install"):
+        chosen.advice = (
+            "the converters have little support for half precision: build the model with the "
+            "float32 policy, and load the weights into that"
+        )
+    raise chosen
+
+
+def _is_half(model: Any) -> bool:
+    return any("float16" in str(layer.compute_dtype) for layer in layers_of(model))
 
 
 def _output_ports(names: list[str], verified: Verified) -> Iterator[Port]:

@@ -1,19 +1,24 @@
-"""Makes TensorFlow trace two things in a form that the converters take."""
+"""Makes TensorFlow trace a few things in a form that the converters take."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 from unittest import mock
 
 import tensorflow as tf
+from tensorflow.python.ops import gen_nn_ops
+
+from suture.exporter.keras_models.job import LITERT
 
 
 @contextmanager
-def plain_graph() -> Iterator[None]:
+def plain_graph(form: str) -> Iterator[None]:
     graph_class = tf.__internal__.FuncGraph
     capture, get_item = graph_class.capture, tf.Tensor.__getitem__
+    function_class = tf.__internal__.function.Function
+    call = function_class.__call__
 
     def capture_as_constant(graph: Any, tensor: Any, *args: Any, **kwargs: Any) -> Any:
         """A tensor that a layer holds, as `Normalization` does, would be an input of the file."""
@@ -34,11 +39,24 @@ def plain_graph() -> Iterator[None]:
             tensor = tf.expand_dims(tensor, axis)
         return tensor
 
-    with (
-        mock.patch.object(graph_class, "capture", capture_as_constant),
-        mock.patch.object(tf.Tensor, "__getitem__", expand_or_get_item),
-    ):
+    def call_without_xla(function: Any, *args: Any, **kwargs: Any) -> Any:
+        """Keras has XLA compile a grouped convolution, and such a function is never inlined."""
+        if function._jit_compile:
+            function = tf.function(function.python_function)
+        return call(function, *args, **kwargs)
+
+    with ExitStack() as stack:
+        stack.enter_context(mock.patch.object(graph_class, "capture", capture_as_constant))
+        stack.enter_context(mock.patch.object(tf.Tensor, "__getitem__", expand_or_get_item))
+        stack.enter_context(mock.patch.object(function_class, "__call__", call_without_xla))
+        if form == LITERT:
+            stack.enter_context(mock.patch.object(gen_nn_ops, "softplus", _softplus))
         yield
+
+
+def _softplus(features: Any, name: str | None = None) -> Any:
+    """LiteRT's converter writes log(1 + exp(x)), which is infinite from 89 on."""
+    return tf.nn.relu(features) + tf.math.log1p(tf.exp(-tf.abs(features)))
 
 
 def _keeps_all(part: Any) -> bool:

@@ -63,10 +63,15 @@ def read_examples(
     specs = [_spec_of(model, declared, path, index) for index, path in enumerate(paths)]
     defaults = [_default_name(model, *pair) for pair in zip(paths, specs, strict=True)]
     rows = [_arrays(call, paths, number) for number, call in enumerate(calls, 1)]
+    if any(_plain_values(call) != _plain_values(calls[0]) for call in calls):
+        raise ExportError(
+            "the examples differ in an argument that is not an array, and so is fixed in the file",
+            advice="pass it as an array, to make it an input",
+        )
     inputs = []
     for index, name in enumerate(port_names(defaults, names, "input")):
         arrays, spec = [row[index] for row in rows], specs[index]
-        dtype = _dtype(name, arrays[0], spec)
+        dtype = _dtype(name, arrays[0], spec, model)
         shape = (None,) * arrays[0].ndim
         if spec is not None and len(spec.shape) == len(shape):
             shape = tuple(spec.shape)
@@ -97,6 +102,10 @@ def _calls(examples: Any, input_count: int) -> list[tuple[Any, ...]]:
 
 def _tensors_as_arrays(call: tuple[Any, ...]) -> dict[Path, Any]:
     return {path: to_array(leaf) for path, leaf in leaves(call) if hasattr(leaf, "shape")}
+
+
+def _plain_values(call: tuple[Any, ...]) -> dict[Path, Any]:
+    return {path: leaf for path, leaf in leaves(call) if not hasattr(leaf, "shape")}
 
 
 def _arrays(call: tuple[Any, ...], paths: list[Path], number: int) -> Arrays:
@@ -130,7 +139,7 @@ def _default_name(model: Any, path: Path, spec: Any) -> str:
     return "_".join([argument, *map(str, path[1:])])
 
 
-def _dtype(name: str, array: Any, spec: Any) -> str:
+def _dtype(name: str, array: Any, spec: Any, model: Any) -> str:
     if array.dtype.kind not in "fiub":
         raise ExportError(
             f"{name} holds {array.dtype}, and only numbers can be inputs",
@@ -138,7 +147,9 @@ def _dtype(name: str, array: Any, spec: Any) -> str:
         )
     if spec is not None:
         return str(getattr(spec.dtype, "name", spec.dtype))
-    return "float32" if array.dtype == np.float64 else str(array.dtype)  # as Keras casts it
+    if array.dtype == np.float64 and model.compute_dtype != "float64":
+        return "float32"  # as Keras casts it
+    return str(array.dtype)
 
 
 def with_dynamic_axes(

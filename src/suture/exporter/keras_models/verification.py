@@ -55,11 +55,14 @@ def verify(job: Job, model: EagerModel, expected: list[Expected], is_half: bool)
         raise ExportError(f"{runtime} cannot load the file: {_brief(loaded)}")
     slack = _HALF_PRECISION_SLACK if is_half else 1
     excused, largest = 0, 0.0
+    example = expected[0].case.arrays
     outputs: list[Arrays] = []
     for each, result in zip(expected, results, strict=False):
+        if isinstance(result, str) and each.case.may_fail:
+            continue
         if isinstance(result, str):
             reason = f"the file fails in {runtime} on {each.case.label}: {_brief(result)}"
-            raise ExportError(reason, advice=_advice(job, each))
+            raise ExportError(reason, advice=_advice(job, each.case.arrays, example))
         outputs.append([result[name] for name in job.output_names])
         is_excused = False
         for index, (actual, wanted) in enumerate(zip(outputs[-1], each.outputs, strict=True)):
@@ -71,12 +74,12 @@ def verify(job: Job, model: EagerModel, expected: list[Expected], is_half: bool)
             if each.is_example or not _is_unstable(model, each, index, ratio):
                 name = job.output_names[index]
                 reason = f"on {each.case.label}, the file's {name} {detail}"
-                raise ExportError(reason, advice=_advice(job, each))
+                raise ExportError(reason, advice=_advice(job, each.case.arrays, example))
             is_excused = True
         excused += is_excused
     if 3 * excused > len(expected):
         raise ExportError(f"the model is too unstable to compare on {excused} inputs")
-    return Verified(len(expected) - excused, excused, largest, outputs)
+    return Verified(len(outputs) - excused, excused, largest, outputs)
 
 
 def difference(actual: Any, expected: Any) -> tuple[float, float, str]:
@@ -115,14 +118,14 @@ def _is_unstable(model: EagerModel, expected: Expected, index: int, ratio: float
     return False
 
 
-def _advice(job: Job, failed: Expected) -> str:
+def _advice(job: Job, failed: Arrays, example: Arrays) -> str:
     varying = [
         f"{each.name}.shape[{axis}]"
-        for each in job.signature.inputs
-        for axis, size in enumerate(each.shape)
-        if size is None
+        for each, array, first in zip(job.signature.inputs, failed, example, strict=True)
+        for axis, size in enumerate(array.shape)
+        if size != first.shape[axis]
     ]
-    if failed.is_example or not varying:
+    if not varying:
         return "try the other format"
     return f"try the other format, or fix the sizes that never change: static={varying}"
 
