@@ -7,7 +7,7 @@ SCORE := $(BIN)/python score/cases.py --suture $(BIN)/suture \
 export TF_CPP_MIN_LOG_LEVEL ?= 3
 export OMP_NUM_THREADS ?= 1
 
-.PHONY: environments demo lint test test-rules test-cases test-repairs test-legacy test-slow test-install score score-slice score-repairs score-further score-field score-edge score-keras score-library score-mutations score-operators bench bench-deployment
+.PHONY: environments demo lint test test-rules test-cases test-repairs test-legacy test-slow test-install test-extras score score-slice score-repairs score-further score-field score-edge score-keras score-library score-mutations score-operators bench bench-deployment
 
 demo: .venv/ready
 	@echo "suture fix train.py    # in examples/faulty_forecaster; status 1 means: not yet written"
@@ -46,6 +46,10 @@ test-slow: .venv/ready
 
 test-install: .venv/ready
 	tools/check-install
+
+# This downloads torch and TensorFlow, so CI leaves it out.
+test-extras:
+	tools/check-extras
 
 # The floors are the scores in docs/figures.md.
 score: .venv/ready $(LEGACY)
