@@ -19,7 +19,8 @@ RULES = Path(suture.rules.__file__).parent
 FILES = sorted(RULES.glob("*/**/*.py"))
 each_file = pytest.mark.parametrize("path", FILES, ids=lambda path: str(path.relative_to(RULES)))
 PACKAGES = (
-    "python|numpy|torch|tensorflow|keras|tf-keras|jax|onnxruntime|safetensors|h5py|transformers"
+    "python|numpy|torch|tensorflow|keras|tf-keras|jax|onnxruntime|tf2onnx|safetensors|h5py"
+    "|transformers"
 )
 # Messages that have nothing to do with a model, in words that frameworks use too.
 UNRELATED = [

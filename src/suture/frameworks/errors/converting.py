@@ -24,3 +24,8 @@ FLEX_NOT_LINKED = Wording(
     "Select TensorFlow op(s), included in the given model, is(are) not supported by this "
     "interpreter.",
 )
+OUTPUT_NAME_NOT_FOUND = Wording(
+    r"(^|KeyError: )'keras_tensor(_\d+)?'",
+    ("tf2onnx 1.17",),
+    "KeyError: 'keras_tensor_6'",
+)
