@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 from suture.core.facets import Permit
 from suture.core.finding import Location
@@ -30,3 +31,8 @@ class Repair:
     may_change: tuple[Permit, ...] = ()
     is_fallback: bool = False
     choice: str = ""
+
+
+def as_choices(repairs: Iterable[Repair], choice: str) -> list[Repair]:
+    """The same repairs, to be only suggested. With no `choice` they stay as they are."""
+    return [replace(repair, choice=repair.choice or choice) for repair in repairs]

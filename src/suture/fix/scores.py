@@ -6,9 +6,11 @@ adapted or served by code of its own.
 
 from __future__ import annotations
 
+import itertools
 import math
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 
 from suture.core.facets import Facet
 from suture.fix.proposal import Proposal
@@ -20,8 +22,13 @@ _WORD = re.compile(r"[a-z][a-z\d]*")
 _LOSSES = {"loss", "nll", "perplexity", "ppl"}
 _ERRORS = {"error", "err", "mse", "rmse", "mae", "mape", "mistakes"}
 _SUCCESSES = {"accuracy", "acc", "f1", "auc", "iou", "dice", "precision", "recall", "agreement"}
+_SUCCESSES |= {"reward", "r2", "correlation"}
 # Right trainings differ too. An error may grow by this factor, and a success fall to this share.
 _GROWTH, _FALL = 2.0, 0.85
+_GROWTH_WITH_OTHER_VALUES = 3.0  # of a loss, which dropout raises
+_GAP, _LOW = 10.0, 0.7  # between two errors of one run, and between two successes
+_OF_ANOTHER_MODEL = re.compile(r"base|before|chance|untrained|random|naive|initial|epoch|step")
+_BETTER = 0.95
 _GROWTH_WITH_OTHER_STEPS = 8.0  # of a loss: a right training may be slower, or have more noise
 _NEGLIGIBLE = 0.01
 _OF_THE_STEPS = (Facet.STALE, Facet.ACCUMULATION, Facet.RATE, Facet.TRAINING_MODES)
@@ -37,8 +44,9 @@ def growth_of_loss(proposal: Proposal) -> float:
     is_other_loss = proposal.subject in ("losses", "graphs") or proposal.has_changed(Facet.LOSS)
     if is_other_loss:
         return math.inf
-    has_other_steps = proposal.changes_values or any(map(proposal.has_changed, _OF_THE_STEPS))
-    return _GROWTH_WITH_OTHER_STEPS if has_other_steps else _GROWTH
+    if any(map(proposal.has_changed, _OF_THE_STEPS)):
+        return _GROWTH_WITH_OTHER_STEPS
+    return _GROWTH_WITH_OTHER_VALUES if proposal.changes_values else _GROWTH
 
 
 def check_finite(before: str, after: str) -> None:
@@ -60,6 +68,30 @@ def check_no_worse(before: str, after: str, loss_growth: float = _GROWTH) -> Non
             is_worse = is_comparable and not now <= growth * (was + _NEGLIGIBLE)
         if is_worse:
             raise Unproved(f"the {name} that the script prints goes from {was:g} to {now:g}")
+
+
+def has_improved(before: str, after: str) -> bool:
+    """Whether any score is clearly better."""
+    old, new = _scores(before), _scores(after)
+    pairs = ((key[1], old[key][-1], new[key][-1]) for key in old if key in new)
+    ordered = ((was, now) if name in _SUCCESSES else (now, was) for name, was, now in pairs)
+    return any(math.isfinite(low) and not low >= _BETTER * high for low, high in ordered)
+
+
+def gap(output: str) -> str:
+    """Two scores of one kind of which the later is far worse, as a phrase. Else ""."""
+    found = _scores(output)
+    last = [(key, x[-1]) for key, x in found.items() if not _OF_ANOTHER_MODEL.search(key[0])]
+    for ((_, name), first), ((words, other), second) in itertools.combinations(last, 2):
+        if name != other or name in _LOSSES or first < 0:
+            continue
+        if second < _LOW * first if name in _SUCCESSES else second > _GAP * (first + _NEGLIGIBLE):
+            return f'one {name} of {first:g}, and "{words}" of {second:g}'
+    return ""
+
+
+def names_a_score(words: Iterable[str]) -> bool:
+    return not (_LOSSES | _ERRORS | _SUCCESSES).isdisjoint(words)
 
 
 def _scores(output: str) -> dict[tuple[str, str], list[float]]:

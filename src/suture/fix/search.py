@@ -20,7 +20,16 @@ from suture.edits.editing import Uneditable
 from suture.engine.diagnosis import Diagnosis
 from suture.evidence.facets import Comparison, Facet, compare
 from suture.evidence.process import Process
-from suture.fix import choices, doubts, reload_checks, scores, shapes, side_effects, verdicts
+from suture.fix import (
+    choices,
+    doubts,
+    printed,
+    reload_checks,
+    same_losses,
+    shapes,
+    side_effects,
+    verdicts,
+)
 from suture.fix.drafts import Draft
 from suture.fix.outcome import Outcome, Step
 from suture.fix.proposal import Proposal
@@ -149,14 +158,15 @@ class Search:
         """The longest proved continuation of a chain that is found first, or None."""
         for finding in state.attempt.alarms:
             repairs = self._candidates(finding, state)
-            links = filter(None, (self._provisional(finding, r, state, rehearse) for r in repairs))
-            for link in links:
+            try_out = functools.partial(self._provisional, finding, state=state, rehearse=rehearse)
+            for link in filter(None, map(try_out, repairs)):
                 found = self._extend(link.after, [*chain, link], rehearse)
                 if not found and link.step.repair in self._undecided:
                     break
                 if not found:
                     continue
-                rival = self._rival(link, links, chain, rehearse) if _is_blind(link) else ""
+                others = filter(None, (try_out(each) for each in repairs if not each.is_fallback))
+                rival = self._rival(link, others, chain, rehearse) if _is_blind(link) else ""
                 if not rival:
                     return found
                 self._reject(link.step, f"{_TWO_REPAIRS}. The other is to {rival}")
@@ -191,7 +201,7 @@ class Search:
         own = link.after.attempt.process
         kept = [*self._rejected], self._suggested, self._uncovered
         rival = ""
-        for other in (each for each in others if not each.step.repair.is_fallback):
+        for other in others:
             difference = choices.other_model(own, other.after.attempt.process)
             if not difference:
                 difference = choices.other_first_loss(own, other.after.attempt.process)
@@ -305,10 +315,16 @@ class Search:
             self._compare(choices.check_resizing, chain[0].before, best)
         steps = [dataclasses.replace(x.step, verdict=self._proof(x, best)) for x in chain]
         for link in chain:
+            self._check_same_losses(link)
             self._check_doubts(link, best)
-        self._check_scores(chain, best)
+        self._check_output(chain, best)
         self._check_plainly(best)
         return steps
+
+    def _check_same_losses(self, link: _ProvisionalStep) -> None:
+        difference = same_losses.difference(_proposal(link, link.after))
+        if difference and not self._starts_by_chance(link.after):
+            raise Unproved(f"that changes more than the fault: {difference}")
 
     def _check_doubts(self, link: _ProvisionalStep, last: State) -> None:
         try:
@@ -322,22 +338,23 @@ class Search:
             self._fault("the reading of the code around a repair", error)
             raise Unproved("the code around it could not be read") from None
 
-    def _check_scores(self, chain: list[_ProvisionalStep], last: State) -> None:
-        """From the first draft that runs to its end. A leak's repair rightly lowers a score."""
-        scores.check_finite(chain[0].before.attempt.ending.output, last.attempt.ending.output)
+    def _check_output(self, chain: list[_ProvisionalStep], last: State) -> None:
+        """What the script prints is compared from the first draft that runs to its end."""
+        proposals = [_proposal(link, last) for link in chain]
+        output = last.attempt.ending.output
+        printed.check_alone(proposals, chain[0].before.attempt.ending.output, output)
         ran = list(itertools.dropwhile(lambda link: not link.before.attempt.finished, chain))
+        # The repair of a leak rightly lowers a score.
         is_shaped = any(link.step.finding.rule in shapes.SHAPES for link in ran)
-        if not ran or is_shaped or not scores.has_scores(last.attempt.ending.output):
+        if not ran or is_shaped or not printed.has_results(proposals[-len(ran) :], output):
             return
         first = ran[0].before
         is_cut = first.attempt.process.rehearsed and first.attempt.shortened
         if is_cut and not last.attempt.process.rehearsed:
             what = "running the script as it was without cuts, for its scores"
             first = self._trial_of(first.draft, False, what, lambda diagnosis: True)
-        growth = max(scores.growth_of_loss(_proposal(link, last)) for link in ran)
         if first.attempt.finished and first.attempt.shortened == last.attempt.shortened:
-            outputs = first.attempt.ending.output, last.attempt.ending.output
-            scores.check_no_worse(*outputs, growth)
+            printed.check_against(proposals[-len(ran) :], first.attempt.ending.output, output)
 
     def _check_plainly(self, last: State) -> None:
         """The last run is in a new interpreter: a plain one, or else a rehearsal."""

@@ -45,7 +45,7 @@ from suture.runner.warm import Launch, WarmStart
 from suture.source.files import Sources
 from suture.trial.warm.modules import SETTINGS_VARIABLE
 
-_TAIL_BYTES = 4000
+_TAIL_BYTES = 64_000
 _MAX_QUOTED = 300
 _SLOW_SECONDS = 8  # a trial that took longer is worth a shorter attempt at its reload
 _WARM_VARIABLE = "SUTURE_WARM"  # 0 keeps every trial cold

@@ -14,6 +14,7 @@ from suture.fix.doubts import (
     intent,
     loose_ends,
     old_names,
+    other_users,
     outputs,
     preparation,
     prose,
@@ -37,6 +38,7 @@ _CHECKS = (
     by_hand,
     old_names,
     rebinding,
+    other_users,
 )
 # The shape of such a repair accounts for all the code that uses what it changes.
 _BESIDE_A_SHAPE = (shapes, intent, loose_ends, step_order)

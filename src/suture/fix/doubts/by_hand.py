@@ -7,13 +7,14 @@ them has a plan of its own, such as adapting a batch norm to new data, and the t
 from __future__ import annotations
 
 import ast
+import difflib
 import re
 from collections.abc import Iterator
 
 from suture.core.facets import Direction, Facet
 from suture.fix.proposal import Proposal, names_in
 from suture.source.files import Source
-from suture.source.syntax import ancestors, last_name, scope_of
+from suture.source.syntax import ancestors, last_name, scope_of, statement_of
 
 _STATISTICS = re.compile(
     r"(running|moving)_(mean|var|variance)|(reset|track)_running_stats|num_batches_tracked|update_bn"
@@ -22,6 +23,7 @@ _MODE_SETTINGS = ("momentum", "p", "rate")
 _GRADIENTS = re.compile(r"grad|retain_grad|register_(\w*backward_|post_accumulate_grad_)?hook")
 _SETS_WEIGHTS = re.compile(r"(copy|mul|add|sub|lerp|clamp)_|set_weights|assign(_add|_sub)?")
 _WEIGHTS = re.compile(r"weights?|bias|kernel|data|(named_)?parameters|(trainable_)?variables")
+_FLAGS = ("requires_grad", "requires_grad_", "trainable")
 _MODES = (Facet.TRAINING_MODES, Facet.EVALUATION_MODES)
 _STEPS = (Facet.STALE, Facet.APPLIED, Facet.ACCUMULATION)
 
@@ -33,6 +35,8 @@ def doubts(proposal: Proposal) -> Iterator[str]:
     is_about_steps = proposal.subject == "steps" and any(map(proposal.may_change, _STEPS))
     is_about_steps |= proposal.subject == "api" and any(map(proposal.has_changed, _STEPS))
     wakes = proposal.may_change(Facet.TRAINED, Direction.GAINED) and not proposal.finding.crash
+    freezes = proposal.subject == "api" and not proposal.added.isdisjoint(_FLAGS)
+    freezes |= proposal.subject == "api" and proposal.has_changed(Facet.FROZEN)
     for source in proposal.sources:
         for node in source.nodes(ast.Attribute):
             if proposal.is_edited(source, node):
@@ -43,6 +47,8 @@ def doubts(proposal: Proposal) -> Iterator[str]:
                 yield _doubt(proposal, source, node, "gradients")
             if proposal.has_changed(Facet.RATE) and _sets_the_rate(source, node):
                 yield _doubt(proposal, source, node, "the rate")
+            if freezes and _may_unfreeze(source, node):
+                yield _doubt(proposal, source, node, "what is frozen")
             if wakes and _sets_weights(source, node):
                 yield _doubt(proposal, source, node, "weights")
 
@@ -54,6 +60,15 @@ def _doubt(proposal: Proposal, source: Source, node: ast.AST, what: str) -> str:
 def _is_of_a_mode(node: ast.Attribute) -> bool:
     is_set = isinstance(node.ctx, ast.Store) and ast.unparse(node.value) != "self"
     return bool(_STATISTICS.fullmatch(node.attr)) or (is_set and node.attr in _MODE_SETTINGS)
+
+
+def _may_unfreeze(source: Source, flag: ast.Attribute) -> bool:
+    """It may have the same slip as the line that freezes, and then does not undo that."""
+    statement = statement_of(source, flag)
+    is_set = isinstance(flag.ctx, ast.Store) or isinstance(statement, ast.Expr)
+    is_flag = bool(difflib.get_close_matches(flag.attr, _FLAGS, cutoff=0.85))
+    text = ast.unparse(statement or flag)
+    return is_flag and is_set and not ("False" in text or "print" in text)
 
 
 def _sets_the_rate(source: Source, node: ast.Attribute) -> bool:

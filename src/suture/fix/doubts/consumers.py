@@ -24,20 +24,20 @@ from suture.source.syntax import (
     statement_of,
 )
 from suture.source.use_def import name_definitions
-from suture.source.uses import CALLED, calls_of, uses_of
+from suture.source.uses import calls_of
 
 _CASTS = {"float", "long", "double", "cast", "to"}
 # What these return shares its memory with the tensor, or holds the tensor itself.
 _SHARES_MEMORY = ("detach", "data", "view", "reshape", "flatten", "T", "t", "transpose", "numpy")
 _COUNTS = ("eye", "one_hot", "randint", "zeros", "ones", "rand", "randn", "view", "reshape")
 _TESTS_EQUALITY = re.compile(r"allclose\(|assert_close\(|\.equal\(")
-_LAYOUTS = {"batch_first", "return_sequences"}
+_NUMPY = {"np", "numpy"}
 _OWN_METHODS = ("__init__", "build", "forward", "call")
 _MAKES_A_TENSOR = re.compile(r"zeros|ones|randn?|empty|full|view|reshape|Input")
 
 
 def doubts(proposal: Proposal) -> Iterator[str]:
-    if proposal.subject == "api":
+    if proposal.subject == "api" and "eval" not in proposal.added:
         return
     if proposal.subject == "losses" and not proposal.added & _CASTS:
         for source, edit in proposal.edits:
@@ -50,9 +50,7 @@ def doubts(proposal: Proposal) -> Iterator[str]:
         yield from _set_for_each_model(proposal)
     if proposal.finding.rule == "dropout-always-on":
         yield from _draws_of_dropout(proposal)
-    if (proposal.added | proposal.removed) & _LAYOUTS or proposal.finding.rule == "batch-axis":
-        yield from _other_calls_of_the_layer(proposal)
-    if proposal.finding.rule == "symbolic-value" and proposal.removed & {"np", "numpy"}:
+    if proposal.finding.rule == "symbolic-value" and proposal.removed & _NUMPY:
         yield from _constants_of_a_loss(proposal)
     yield from _shared_objects(proposal)
     yield from _old_sizes(proposal)
@@ -146,29 +144,30 @@ def _draws_of_dropout(proposal: Proposal) -> Iterator[str]:
                 yield f"{proposal.where(source, call)} repeats a call, perhaps for draws of dropout"
 
 
-def _other_calls_of_the_layer(proposal: Proposal) -> Iterator[str]:
-    """A layer is set to suit one of its calls, and another may have suited it as it was."""
-    for source, statement in proposal.new_statements:
-        last = proposal.last.sources.get(source.path) or source
-        same = (n for n in last.nodes(ast.Assign) if ast.dump(n) == ast.dump(statement))
-        found = uses_of(proposal.sources, [(last, each.targets[0]) for each in same])
-        calls = [use for use in found if use.how == CALLED]
-        is_a_part = any(isinstance(use.value, ast.Attribute) for use in calls)
-        if is_a_part and len({scope_of(use.source, use.node) for use in calls}) > 1:
-            place = proposal.where(calls[-1].source, calls[-1].node)
-            yield f"{place} calls the same layer, and may lay its input out as it was"
-
-
 def _constants_of_a_loss(proposal: Proposal) -> Iterator[str]:
-    """NumPy's results carry no gradient. One that only scales a loss may be meant to have none."""
-    edited = [statement for _, statement in proposal.new_statements]
-    for source, statement in proposal.new_statements:
-        match scope_of(source, statement):
-            case ast.FunctionDef(args=ast.arguments(args=[*_, labels, output]), body=body):
-                others = (each for each in body if each not in edited)
-                is_used_twice = any(output.arg in names_in(each) for each in others)
-                if labels.arg != "self" and output.arg in names_in(statement) and is_used_twice:
-                    yield f"what NumPy made of `{output.arg}` may be meant to carry no gradient"
+    """NumPy's results carry no gradient, which is surely a fault only if nothing else does."""
+    for source, statement in proposal.old_statements:
+        function = scope_of(source, statement)
+        if not isinstance(function, ast.FunctionDef) or function.name == "__call__":
+            continue
+        calls = (node for node in ast.walk(function) if isinstance(node, ast.Call))
+        in_numpy = {n for call in calls if _NUMPY & names_in(call.func) for n in ast.walk(call)}
+        reads = [
+            n for n in ast.walk(function) if isinstance(n, ast.Name) and type(n.ctx) is ast.Load
+        ]
+        given = {n.id for n in reads if n in in_numpy} & names_in(statement)
+        parameters = [each.arg for each in function.args.args if each.arg != "self"]
+        labels = parameters[:1] if len(parameters) > 1 and function.name != "call" else []
+        stored = {n.id for n in ast.walk(function) if isinstance(n, ast.Name) and n not in reads}
+        for name in sorted(given & {*parameters, *stored} - {*labels}):
+            elsewhere = any(n.id == name and n not in in_numpy for n in reads)
+            if elsewhere and (name in parameters or not _is_from_numpy(function, name)):
+                yield f"what NumPy made of `{name}` may be meant to carry no gradient"
+
+
+def _is_from_numpy(function: ast.FunctionDef, name: str) -> bool:
+    assignments = (node for node in ast.walk(function) if isinstance(node, ast.Assign))
+    return any(name in names_in(a.targets[0]) and _NUMPY & names_in(a.value) for a in assignments)
 
 
 def _shared_objects(proposal: Proposal) -> Iterator[str]:

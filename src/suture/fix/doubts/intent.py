@@ -11,9 +11,7 @@ from suture.core.phrases import listing
 from suture.evidence.facets import facets
 from suture.evidence.facets.identity import Identities
 from suture.fix.proposal import Proposal, names_in
-from suture.probe.evidence.losses import LossCall
 from suture.source.files import Source, span
-from suture.source.names import assigned_value
 from suture.source.syntax import dotted_name, last_name, scope_of, statement_at
 
 _DELIBERATE = (
@@ -32,10 +30,7 @@ _NOT_TRAINED = re.compile(
     re.IGNORECASE,
 )
 _PRETRAINED = re.compile(r"pretrain|backbone|extractor", re.IGNORECASE)
-_ACTING = re.compile(r"action|policy|actor", re.IGNORECASE)
-_CAUSAL = re.compile(r"causal|autoregress|wavenet|chomp|\btcn|crop", re.IGNORECASE)
 _WEIGHTS_OF_A_LAYER = re.compile(r"(weight|bias)(_\w+)?|kernel|get_weights")
-_MARKER = re.compile(r"ignor|pad|unlabel|void|unknown|missing|invalid", re.IGNORECASE)
 
 
 def doubts(proposal: Proposal) -> Iterator[str]:
@@ -46,12 +41,8 @@ def doubts(proposal: Proposal) -> Iterator[str]:
         yield from _woken_weights(proposal)
     if proposal.has_changed(Facet.TRAINED) and proposal.before.derived(facets).trained:
         yield from _named_part(proposal)
-    if "same" in proposal.added and any(_CAUSAL.search(s.text) for s in proposal.sources):
-        yield "the script speaks of causal or cropped outputs, which padding on both sides is not"
     if proposal.may_change(Facet.LOSS_TERMS) and "detach" not in proposal.added:
         yield from _names_of_constants(proposal)
-    if "rsample" in proposal.added or "randn_like" in proposal.added:
-        yield from _sampled_actions(proposal)
     if proposal.resized:
         yield from _sizes_given_elsewhere(proposal)
 
@@ -125,20 +116,10 @@ def _names_of_constants(proposal: Proposal) -> Iterator[str]:
                     yield f"the gradient would pass through `{name}`, which may be meant to stop it"
 
 
-def _sampled_actions(proposal: Proposal) -> Iterator[str]:
-    if any(_ACTING.search(ast.unparse(statement)) for _, statement in proposal.old_statements):
-        yield "an action is sampled there, so its log-probability may be meant to give the gradient"
-
-
 def _sizes_given_elsewhere(proposal: Proposal) -> Iterator[str]:
     """A layer is resized to fit the data, while the script names its old size in another way."""
-    before, sizes = proposal.before, set[int]().union(*proposal.resized.values())
-    highest = {loss.label_array.high for loss in before.all(LossCall)}
+    sizes = set[int]().union(*proposal.resized.values())
     for source in proposal.sources:
-        for test in source.nodes(ast.Compare) if proposal.finding.rule == "class-count" else []:
-            values = (assigned_value(source, side) for side in test.comparators)
-            if any(isinstance(v, ast.Constant) and v.value in highest - {None} for v in values):
-                yield f"{proposal.where(source, test)} treats the highest label as no class"
         for assignment in source.nodes(ast.Assign):
             name, value = dotted_name(assignment.targets[0]), assignment.value
             if not name or proposal.is_edited(source, assignment):
@@ -148,8 +129,6 @@ def _sizes_given_elsewhere(proposal: Proposal) -> Iterator[str]:
                 yield f"{place} lists as many names as the old size, so the data may be wrong"
             elif not isinstance(value, ast.Constant):
                 continue
-            elif _MARKER.search(name) and value.value in highest - {None}:
-                yield f"{place} is the highest label, which may be meant to be ignored"
             elif value.value in sizes and last_name(assignment.targets[0]) in proposal.removed:
                 yield f"{place} gives the old size, so the data may be wrong"
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator
+from typing import TypeGuard
 
 from suture.fix.proposal import Proposal
 from suture.source.files import Source
@@ -27,12 +28,31 @@ def doubts(proposal: Proposal) -> Iterator[str]:
                     yield f"{proposal.where(source, node)} finds files by their names as they were"
         suffixes = {word for word in proposal.removed if word.isalnum()}
         yield from _still_written(proposal, suffixes, r"(^|\.){}$")
+        yield from _other_names_of_the_file(proposal)
+    elif proposal.finding.rule == "changed-usage":
+        yield from _still_written(proposal, proposal.removed, r"^(val_)?{0}$|\{{(val_)?{0}[:}}]")
     elif proposal.finding.rule == "misspelled-name":
         yield from _still_written(proposal, proposal.removed, r"^{}$")
         for source in proposal.sources:
             for attribute in source.nodes(ast.Attribute):
                 if attribute.attr in proposal.removed:
                     yield _doubt(proposal, source, attribute, attribute.attr)
+
+
+def _other_names_of_the_file(proposal: Proposal) -> Iterator[str]:
+    """Another string has the file's old name, or had its new one already."""
+    old, new = (
+        {node.value for _, each in statements for node in ast.walk(each) if _is_text(node)}
+        for statements in (proposal.old_statements, proposal.new_statements)
+    )
+    for source in proposal.sources:
+        for node in source.nodes(ast.Constant):
+            if node.value in old ^ new and not proposal.is_edited(source, node):
+                yield f"{proposal.where(source, node)} names the file `{node.value!s}` too"
+
+
+def _is_text(node: ast.AST) -> TypeGuard[ast.Constant]:
+    return isinstance(node, ast.Constant) and isinstance(node.value, str)
 
 
 def _still_written(proposal: Proposal, words: set[str], form: str) -> Iterator[str]:

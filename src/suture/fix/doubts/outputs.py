@@ -12,7 +12,7 @@ from suture.evidence.heads import LINEAR
 from suture.evidence.objectives import Objective, objectives
 from suture.evidence.process import Process
 from suture.fix.proposal import Proposal
-from suture.rules.losses.helpers.output_readers import Readers, output_readers
+from suture.rules.losses.helpers.output_readers import Readers, keeps_the_order, output_readers
 
 _MEANING_OF_OUTPUT = re.compile(r"loss|entropy|softmax|sigmoid|relu|tanh|logits", re.IGNORECASE)
 _BOUNDED = re.compile(r"sigmoid|tanh|softmax", re.IGNORECASE)
@@ -29,7 +29,11 @@ _NEEDS_A_RANGE = {
     "a threshold",
     "a divisor",
 }
-_PIXEL_PEAKS = range(128, 256)
+_SHOWS = {"print", "tolist", "item", "format", "str", "max", "topk", "top_k", "sort", "a column"}
+_SHOWS |= {"allclose", "assert_allclose", "assert_close", "update_state", "update"}
+_OF_SCORES = {"softmax", "log_softmax", "sigmoid", "exp", "a test of the sign"}
+_OF_PROBABILITIES = {"a threshold", "round", "rint", "log", "multinomial", "bernoulli", "choice"}
+_OF_PROBABILITIES |= {"mean", "sum", "min", "ravel", "a factor"}
 
 
 def doubts(proposal: Proposal) -> Iterator[str]:
@@ -48,7 +52,9 @@ def doubts(proposal: Proposal) -> Iterator[str]:
             if proposal.resized and "a column" in readers.operations:
                 yield "other code takes the outputs by their positions, so the labels may be wrong"
             if is_unbounded and objective.family == kinds.DISTANCE:
-                yield from _unscaled_labels(objective, readers)
+                yield from _unscaled_labels(readers)
+            if proposal.finding.rule == "logits-mixup" and proposal.has_changed(Facet.PREDICTIONS):
+                yield from _unknown_reading(objective.head.activation, readers)
     if _activations(proposal.before) - _activations(proposal.after) > max(len(trained), 1):
         yield "the same code gives another part of the model its activation, which it would lose"
 
@@ -73,14 +79,19 @@ def _other_reading(objective: Objective, activation: str, readers: Readers) -> I
         yield f"other code applies {min(wrong)} to the output, as if the model were of another kind"
 
 
-def _unscaled_labels(objective: Objective, readers: Readers) -> Iterator[str]:
-    labels = objective.labels
+def _unscaled_labels(readers: Readers) -> Iterator[str]:
     if undoing := readers.operations & _UNDOES_A_SCALING:
         yield f"other code applies {min(undoing)} to the output, so the labels may lack a scaling"
     elif bounded := readers.operations & _NEEDS_A_RANGE:
         yield f"other code applies {min(bounded)} to the output, and may count on its range"
-    elif (labels.low or 0) >= 0 and labels.whole and labels.high in _PIXEL_PEAKS:
-        yield "the labels look like pixels, which may be meant to be divided by 255"
+
+
+def _unknown_reading(activation: str, readers: Readers) -> Iterator[str]:
+    """The output now means something else, so each use has to be known to suit that."""
+    known = _OF_PROBABILITIES if activation in ("softmax", "sigmoid") else _OF_SCORES
+    for operation in sorted(readers.operations):
+        if not (keeps_the_order(operation) or operation in known | _SHOWS):
+            yield f"other code applies {operation} to the output, and may count on it as it was"
 
 
 def _activations(process: Process) -> int:

@@ -8,10 +8,18 @@ from collections.abc import Iterator
 from suture.fix.proposal import Proposal
 from suture.source import uses
 from suture.source.files import Source
-from suture.source.syntax import dotted_name, last_name, own_nodes, scope_of, statement_of
+from suture.source.syntax import (
+    dotted_name,
+    enclosing,
+    last_name,
+    own_nodes,
+    scope_of,
+    statement_of,
+)
 from suture.source.use_def import name_definitions
 
 _REVIVING_RULES = ("discarded-operation", "no-effect", "unused-result")
+_MOVING_RULES = ("keras-tensor-in-tf", "layer-made-in-forward")
 # A network applies these many times, and nothing makes up for one that had no effect.
 _REPEATED = ("relu", "gelu", "silu", "dropout", "to", "float", "cuda")
 _SAME_SHAPE = ("shape", "size", "device", "dtype", "len")
@@ -27,6 +35,8 @@ def doubts(proposal: Proposal) -> Iterator[str]:
             yield from _snapshot_read_as_live(source, statement)
         if proposal.subject in ("saving", "exporting") and proposal.finding.crash:
             yield from _captured_early(proposal, source, statement)
+        if proposal.finding.rule in _MOVING_RULES:
+            yield from _read_at_another_time(proposal, source, statement)
 
 
 def _revived(proposal: Proposal, source: Source, statement: ast.stmt) -> Iterator[str]:
@@ -73,3 +83,27 @@ def _captured_early(proposal: Proposal, source: Source, statement: ast.stmt) -> 
         stores = uses.variables_behind([source], source, node) if is_handed_on or is_kept else []
         if sum(getattr(store, "id", "") == node.id for _, store in stores) > 1:
             yield f"`{node.id}` is set again, and the edit would keep one of its values"
+
+
+def _read_at_another_time(proposal: Proposal, source: Source, statement: ast.stmt) -> Iterator[str]:
+    """A new lambda reads its variables later, and a constructor earlier. They must be constants."""
+    lambdas = [node for node in ast.walk(statement) if isinstance(node, ast.Lambda)]
+    is_hoisted = getattr(scope_of(source, statement), "name", "") == "__init__"
+    moved = lambdas if "lambda" in proposal.added else [statement] if is_hoisted else []
+    for node in (node for each in moved for node in ast.walk(each)):
+        is_variable = isinstance(node, ast.Name) or dotted_name(node).startswith("self.")
+        if not is_variable or not isinstance(getattr(node, "ctx", None), ast.Load):
+            continue
+        stores = [store for _, store in uses.variables_behind([source], source, node)]
+        own = [
+            store for store in stores if last_name(store) == last_name(node) and store is not node
+        ]
+        if len(own) > 1 or any(_is_set_in_a_loop(source, store) for store in own):
+            yield f"`{ast.unparse(node)}` changes, and the edit would read it at another time"
+        for store in own:
+            if last_name(getattr(source.parents[store], "value", store)) == "Variable":
+                yield f"`{ast.unparse(node)}` is a variable, which a Lambda layer does not train"
+
+
+def _is_set_in_a_loop(source: Source, store: ast.AST) -> bool:
+    return enclosing(source, store, ast.For, ast.While, ast.comprehension) is not None

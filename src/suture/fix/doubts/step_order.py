@@ -13,7 +13,7 @@ from suture.evidence.process import Process
 from suture.fix.proposal import Proposal, names_in
 from suture.source.files import Source
 from suture.source.loops import ancestors_in_scope, loops_around, takes_gradients
-from suture.source.syntax import last_name
+from suture.source.syntax import call_argument, last_name
 
 _STEP_CALLS = ("step", "zero_grad", "apply_gradients")
 _ACCUMULATION = re.compile(r"accum|micro", re.IGNORECASE)
@@ -117,6 +117,8 @@ def _state_that_starts_again(proposal: Proposal) -> Iterator[str]:
         state = (names_in(statement.targets[0]) - {"self"}) & names_in(statement.value)
         if state and is_shuffled:
             yield "the batches are shuffled, so the state may be meant to start again for each"
+        if state and not any(map(_cuts_along_time, proposal.sources)):
+            yield "nothing shows that a batch goes on from the last, so the state may start again"
         for other in source.nodes(ast.Assign):
             loops = loops_around(source, other)
             is_fresh = last_name(other.targets[0]) in state and state.isdisjoint(
@@ -125,3 +127,17 @@ def _state_that_starts_again(proposal: Proposal) -> Iterator[str]:
             is_per_batch = loops and sum(isinstance(n, ast.For) for n in ast.walk(loops[0])) == 1
             if is_fresh and is_per_batch and not takes_gradients(source, loops[0]):
                 yield "evaluation starts each batch from a new state, as training may be meant to"
+
+
+def _cuts_along_time(source: Source) -> bool:
+    """Whether sequences are cut into pieces: on their second axis, if the batch comes first."""
+    axis = 1 if "batch_first=True" in source.text or "Cell(" in source.text else 0
+    for cut in source.nodes(ast.Subscript):
+        index = getattr(cut.slice, "elts", [cut.slice])[axis:][:1]
+        if any(
+            isinstance(each, ast.Slice) and each.lower and names_in(each.lower) for each in index
+        ):
+            return True
+    splits = (call for call in source.nodes(ast.Call) if last_name(call) in ("split", "chunk"))
+    axes = (call_argument(call, "dim", 1) for call in splits)
+    return any(getattr(given, "value", 0) == axis for given in axes)

@@ -16,10 +16,9 @@ from suture.fix.proposal import Proposal, edited_variable, names_in
 from suture.probe.evidence.losses import LossCall
 from suture.source.files import Source
 from suture.source.names import assigned_value
-from suture.source.syntax import dotted_name, enclosing, last_name, own_nodes, scope_of
+from suture.source.syntax import dotted_name, last_name, own_nodes, scope_of
 
 _OPERATIONS = (ast.Call, ast.BinOp, ast.Subscript)
-_OVER_ROWS = re.compile(r"\.T$|\.t\(\)$|(sum|mean)\((.*, )?((dim|axis)=)?0[,)]")
 _RESHAPES = ("view", "reshape")
 _SINGULAR = ("div", "divide", "log", "sqrt", "rsqrt")
 _MAKES_PAIRS = re.compile(
@@ -36,7 +35,6 @@ def doubts(proposal: Proposal) -> Iterator[str]:
         for source, edit in proposal.edits:
             yield from _same_expression(proposal, source, edit)
             yield from _same_operand(proposal, source, edit)
-    yield from _same_axis(proposal)
     yield from _same_value_with_gradient(proposal)
     yield from _other_pairs(proposal)
     yield from _reshape_back(proposal)
@@ -102,18 +100,6 @@ def _pattern(node: ast.AST, depth: int = 2) -> object:
     return type(node), [_pattern(child, depth - 1) for child in ast.iter_child_nodes(node)]
 
 
-def _same_axis(proposal: Proposal) -> Iterator[str]:
-    """A softmax over the rows is followed by a sum over them, as in attention over a set."""
-    if proposal.subject != "data" or "0" not in proposal.removed:
-        return
-    for source, statement in proposal.new_statements:
-        function = enclosing(source, statement, ast.FunctionDef)
-        for node in ast.walk(enclosing(source, statement, ast.ClassDef) or function or statement):
-            text = ast.unparse(node) if isinstance(node, (ast.Call, ast.Attribute)) else ""
-            if _OVER_ROWS.search(text):
-                yield "the same code sums over the first axis, which may hold a set and no batch"
-
-
 def _same_value_with_gradient(proposal: Proposal) -> Iterator[str]:
     """As in `x - x.detach()`, where the two differ on purpose."""
     if "detach" not in proposal.removed:
@@ -159,14 +145,22 @@ def _other_pairs(proposal: Proposal) -> Iterator[str]:
 
 
 def _reshape_back(proposal: Proposal) -> Iterator[str]:
-    """A reshape becomes a permutation, and another reshape is there to undo it."""
-    if proposal.subject != "data" or "permute" not in proposal.added:
+    """A reshape becomes a permutation, and another reshape may undo it, or be undone by it."""
+    if proposal.finding.rule != "scrambled-reshape":
         return
-    tensors = {name for _, statement in proposal.old_statements for name in names_in(statement)}
     for source in proposal.sources:
         for call in source.nodes(ast.Call):
-            name, sizes = last_name(call), "".join(map(ast.unparse, call.args))
-            takes_a_shape = name.endswith("_as") or sizes.endswith((".shape", ".size()"))
-            is_back = takes_a_shape and any(names_in(size) & tensors for size in call.args)
-            if name.startswith(_RESHAPES) and is_back and not proposal.is_edited(source, call):
-                yield f"{proposal.where(source, call)} undoes the reshape, and would stay as it is"
+            if not last_name(call).lower().startswith(_RESHAPES) or proposal.is_edited(
+                source, call
+            ):
+                continue
+            sizes = [size for each in call.args for size in getattr(each, "elts", [each])]
+            is_flat = len(sizes) < 3 and not any(map(_is_a_whole_shape, sizes))
+            before = getattr(call.func, "value", call)
+            is_in_order = bool(names_in(before) & {"transpose", "permute"})
+            if not (is_flat or is_in_order) or last_name(call).endswith("_as"):
+                yield f"{proposal.where(source, call)} may undo the reshape, and would stay"
+
+
+def _is_a_whole_shape(size: ast.expr) -> bool:
+    return isinstance(size, ast.Starred) or ast.unparse(size).endswith(("shape", ".size()"))

@@ -135,6 +135,7 @@ def _builds_the_model(proposal: Proposal) -> Iterator[str]:
     """Another script uses a class whose inputs or outputs now mean something else."""
     tokens = proposal.added | proposal.removed
     is_other_model = proposal.changes_values or proposal.has_changed(Facet.SHAPES)
+    is_other_model |= proposal.finding.rule == "unknown-axis" and "None" in proposal.removed
     if proposal.subject != "losses" and is_other_model:
         yield from _serves_the_model(proposal)
     is_for_all = any(p.facet is Facet.PROBABILITIES and not p.direction for p in proposal.permits)

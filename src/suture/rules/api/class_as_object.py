@@ -58,6 +58,8 @@ _CLASS_WITHOUT_ARGUMENTS = re.compile(
     r"MaxPool(ing)?[123]D)"
 )
 
+_HAS_A_SETTING = re.compile(r"Softm|GLU|Dropout|Pool(ing)?\d|Upsampl")
+
 
 @dataclass(frozen=True)
 class ClassUse:
@@ -175,7 +177,9 @@ def repairs(finding: Finding[ClassUse], process: Process) -> Iterator[Repair]:
     use = finding.details
     if not use.needs_arguments:
         edit = editing.wrap(use.source, use.node, "", "()")
-        yield Repair(f"create an instance of {last_name(use.node)}", (edit,))
+        name = last_name(use.node)
+        choice = "its axis or its rate has to be chosen" if _HAS_A_SETTING.search(name) else ""
+        yield Repair(f"create an instance of {name}", (edit,), choice=choice)
 
 
 def prove(trial: Trial[ClassUse]) -> str:

@@ -115,6 +115,9 @@ def _is_known_to_give(definition: Definition, kind: str, files: list[Source]) ->
         return False
     if kind == _NONE and _lacks_return(definition.source, call, files):
         return True
+    callees = Tracer(files).origins(definition.source, call.func)
+    if kind == _NONE and any(isinstance(each.node, ast.FunctionDef) for each in callees):
+        return False  # the user's own `build` or `update` may return None on just one path
     return re.fullmatch(_RESULTS[kind][1], last_name(call)) is not None
 
 

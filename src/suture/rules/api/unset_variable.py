@@ -67,7 +67,10 @@ def find(process: Process) -> Iterator[Finding[None]]:
     stores = [use for use in uses if _gives_first_value(source, use) and use not in own]
     stores.sort(key=source.location)
     blocks = [block for store in stores if (block := _outermost_block(source, store, scope))]
-    if failure.error.type == "UnboundLocalError" and name_definitions(source, name, None):
+    # After an assignment that was skipped, a global of the same name is a coincidence.
+    is_read_first = all(store.lineno > read.lineno for store in stores)
+    has_global = failure.error.type == "UnboundLocalError" and name_definitions(source, name, None)
+    if has_global and is_read_first:
         message = f"this function assigns `{name}`, so it does not see the global of that name"
         remedy = f"pass it as an argument, or declare `global {name}`"
     elif blocks and len(blocks) == len(stores):

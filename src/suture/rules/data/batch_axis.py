@@ -47,11 +47,12 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from suture.core.edit import Edit, Repair
+from suture.core.edit import Edit, Repair, as_choices
 from suture.core.facets import Facet, alters
 from suture.core.finding import Finding, Related, Severity, Stage
 from suture.core.phrases import shape
 from suture.edits.editing import Uneditable, replace, set_keyword
+from suture.evidence.objectives import ONE_HOT, SPARSE, objectives
 from suture.evidence.places import Place
 from suture.evidence.process import Process
 from suture.evidence.scopes import scope_of
@@ -208,7 +209,20 @@ def repairs(finding: Finding[BatchAxisDetails], process: Process) -> Iterator[Re
     elif isinstance(details, WrongIndex):
         yield _swap_indices(details)
     else:
-        yield from _normalise_other_axis(details)
+        choice = "" if _ends_a_model(process, details) else "the rows may be meant as one set"
+        yield from as_choices(_normalise_other_axis(details), choice)
+
+
+def _ends_a_model(process: Process, details: NormalisedOverBatch) -> bool:
+    """Whether a loss takes its result, and thereby shows on which axis the classes are."""
+    for objective in process.derived(objectives):
+        head = objective.head
+        if head is not None and objective.family in (SPARSE, ONE_HOT):
+            call = process.calls.get(head.node.call)
+            sites = (head.node.site, process.layers[call.layer].made if call else None)
+            if any(site and site.line == details.place.location.line for site in sites):
+                return True
+    return False
 
 
 def _set_batch_first(details: WrongBatchFirst) -> Iterator[Repair]:

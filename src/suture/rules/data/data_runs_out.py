@@ -47,7 +47,7 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from suture.core.edit import Edit, Repair
+from suture.core.edit import Edit, Repair, as_choices
 from suture.core.facets import Facet, alters, gains
 from suture.core.finding import Finding, Location, Related, Severity, Stage
 from suture.core.phrases import count
@@ -98,6 +98,7 @@ class ShortEpochs:
 
     fit_call: Place
     data_kind: str
+    lasts_one_epoch: bool
 
 
 @dataclass(frozen=True)
@@ -173,7 +174,7 @@ def _short_epochs(
         help=_remedy(counts.data),
         crash=ended.failed,
         scope=scope_of(process, fit),
-        details=ShortEpochs(where, counts.data),
+        details=ShortEpochs(where, counts.data, lasts_one_epoch=short == 1),
     )
 
 
@@ -262,7 +263,10 @@ def repairs(finding: Finding[RunsOutDetails], process: Process) -> Iterator[Repa
     if isinstance(details, ReusedIterator):
         yield from _make_in_each_epoch(details)
     elif isinstance(details, ShortEpochs):
-        yield from _fit_repairs(details)
+        choice = (
+            "" if details.lasts_one_epoch else "the data may repeat, or an epoch may be shorter"
+        )
+        yield from as_choices(_fit_repairs(details), choice)
 
 
 def _make_in_each_epoch(reused: ReusedIterator) -> Iterator[Repair]:

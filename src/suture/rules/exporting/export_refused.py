@@ -258,10 +258,17 @@ def _pass_causal_hint(where: Place) -> Iterator[Repair]:
     for name, position, hint in _MASK_ARGUMENTS:
         mask = call_argument(call, name, position)
         if mask is not None and call_argument(call, hint) is None:
-            names = map(last_name, ast.walk(assigned_value(source, mask)))
-            is_causal = "generate_square_subsequent_mask" in names
+            is_causal = _is_torchs_causal_mask(assigned_value(source, mask))
             edit = set_keyword(source, call, hint, str(is_causal))
             yield Repair(f"pass {hint}={is_causal}, so that the mask is not read", (edit,))
+
+
+def _is_torchs_causal_mask(mask: ast.expr) -> bool:
+    """As it was made, or only moved. A sum with another mask is no longer that."""
+    match mask:
+        case ast.Call(ast.Attribute(moved, "to" | "cuda" | "float")):
+            return _is_torchs_causal_mask(moved)
+    return last_name(mask) == "generate_square_subsequent_mask"
 
 
 def prove(trial: Trial[Refusal]) -> str:

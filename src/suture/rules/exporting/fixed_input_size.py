@@ -162,13 +162,13 @@ def repairs(finding: Finding[Details], process: Process) -> Iterator[Repair]:
     )
     choice = ""
     if not all(_is_made_for_any(process, axis, size) for axis, size in details.sizes.items()):
-        choice = "the model was trained at one size, so what the file is fed may be wrong"
+        choice = "the model ran at only one size, so what the file is fed may be wrong"
     yield from (dataclasses.replace(repair, choice=choice) for repair in candidates)
 
 
 def _is_made_for_any(process: Process, axis: int, size: int) -> bool:
-    """A model takes any batch. For another axis, training must have shown that."""
-    if axis == 0 or not process.all(Update):
+    """Whether the model itself ran on another size. One that never trained takes any batch."""
+    if axis == 0 and not process.all(Update):
         return True
     outermost = (call for call in process.calls.values() if call.parent < 0)
     models = (call for call in outermost if process.layers[call.layer].role != "loss")

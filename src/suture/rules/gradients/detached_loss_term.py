@@ -45,7 +45,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from suture.core.edit import Repair
+from suture.core.edit import Repair, as_choices
 from suture.core.finding import Finding, Severity, Stage
 from suture.evidence.graph import Graph, size
 from suture.evidence.phases import ADDING_OPS, BackwardPass, Phase, phases
@@ -188,7 +188,8 @@ def repairs(finding: Finding[DetachedTerm], process: Process) -> Iterator[Repair
         return
     if where.source is not None and isinstance(where.syntax, ast.expr):
         is_torch = "tensorflow" not in imported_modules(where.source)
-        yield from keep_in_graph(where.source, where.syntax, is_torch)
+        choice = "the term may be meant to train, or only to be shown"
+        yield from as_choices(keep_in_graph(where.source, where.syntax, is_torch), choice)
 
 
 def prove(trial: Trial[DetachedTerm]) -> str:

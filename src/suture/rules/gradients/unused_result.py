@@ -65,7 +65,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from suture.core.edit import Repair
+from suture.core.edit import Repair, as_choices
 from suture.core.facets import Facet, alters, gains
 from suture.core.finding import Finding, Severity, Stage
 from suture.core.phrases import count
@@ -93,6 +93,7 @@ _SIDE_EFFECT_KINDS = ("Norm", "Observer", "Metric", "Regulariz", "Loss", "Quant"
 _MIN_NAME_SIMILARITY = 0.8
 
 # The names of a result that is the next layer's whole input, and of those that are not.
+_REPLACES_ITS_INPUT = re.compile(r"Dropout|Norm|LU$|Tanh|Sigmoid|Activation|Pool")
 _PLAIN_RESULT = re.compile(r"([hxyz]|hid(den)?|out(put)?|feat(ure)?s?|encoded|embedded)_?\d*")
 _RESIDUAL = re.compile(
     r"res(id|net|block)|skip|shortcut|gate|adapter|lora|att(n|en)", re.IGNORECASE
@@ -316,7 +317,9 @@ def repairs(finding: Finding[UnusedResult], process: Process) -> Iterator[Repair
     layer_input = _innermost_input(getattr(statement, "value", None))
     if isinstance(statement, ast.Expr):
         if layer_input is not None:
-            yield from _assign_to_input(source, statement, layer_input)
+            is_plain = _REPLACES_ITS_INPUT.search(details.layer_kind)
+            choice = "" if is_plain else "its result may replace its input, or be added to it"
+            yield from as_choices(_assign_to_input(source, statement, layer_input), choice)
         return
     match statement:
         case ast.Assign(targets=[ast.Name() as target]) | ast.AnnAssign(ast.Name() as target):

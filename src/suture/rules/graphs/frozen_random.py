@@ -177,7 +177,8 @@ def repairs(finding: Finding[FrozenDraws], process: Process) -> Iterator[Repair]
         return
     draws = finding.details
     edits = [edit for call in draws.calls for edit in _draw_with_tensorflow(draws.source, call)]
-    yield Repair("draw on every step", tuple(dict.fromkeys(edits)))
+    choice = "the numbers may be meant to be drawn once, or only in training"
+    yield Repair("draw on every step", tuple(dict.fromkeys(edits)), choice=choice)
 
 
 def _draw_with_tensorflow(source: Source, call: ast.Call) -> list[Edit]:

@@ -59,7 +59,8 @@ _ERRORS = (
     errors.KERAS_TENSOR_WITHOUT_DISPATCHER,
     errors.KERAS_TENSOR_TO_NUMPY,
 )
-_ACTIVATIONS = "relu relu6 elu selu gelu silu sigmoid softplus softsign negative rsqrt"
+# `gelu` is left out: Keras approximates it by default, and TensorFlow does not.
+_ACTIVATIONS = "relu relu6 elu selu silu sigmoid softplus softsign negative rsqrt"
 # The operations that `keras.ops` has too, by TensorFlow's name without `math.`, `nn.` or `linalg.`.
 _OPERATIONS_BY_TF_NAME = {
     **{

@@ -299,7 +299,13 @@ def repairs(finding: Finding[StaleValue], process: Process) -> Iterator[Repair]:
     edits = _create_variable(process, source, creation)
     edits += [_assign_to_variable(source, update, python_reads) for update in updates]
     edits += [replace(source, node, text) for node, text in python_reads.items()]
-    yield Repair(f"keep {stale.name} in a variable", tuple(edits))
+    is_repeated = all(_is_in_loop(source, each) or _is_in_method(source, each) for each in updates)
+    choice = "" if is_repeated else f"`{stale.name}` is set again only once, perhaps for other code"
+    yield Repair(f"keep {stale.name} in a variable", tuple(edits), choice=choice)
+
+
+def _is_in_method(source: Source, node: ast.AST) -> bool:
+    return enclosing(source, node, ast.ClassDef) is not None
 
 
 def _is_in_constructor(source: Source, node: ast.AST) -> bool:

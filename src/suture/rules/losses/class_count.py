@@ -37,7 +37,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from suture.core.edit import Repair
+from suture.core.edit import Repair, as_choices
 from suture.core.finding import Finding, Severity, Stage
 from suture.core.phrases import count
 from suture.evidence.heads import constructor_place, width_layer
@@ -118,8 +118,12 @@ def _ignore_option(objective: Objective) -> str:
     return "ignore_index" if objective.framework == "torch" else "ignore_class"
 
 
-def repairs(finding: Finding[LabelRange], process: Process) -> Iterator[Repair]:
-    details = finding.details
+def repairs(finding: Finding[LabelRange], process: Process) -> list[Repair]:
+    choice = "that label may be a class, or a mark for rows to ignore, or counted from 1"
+    return as_choices(_candidates(finding.details, process), choice)
+
+
+def _candidates(details: LabelRange, process: Process) -> Iterator[Repair]:
     objective, labels = details.objective, details.objective.labels
     classes = details.highest + 1
     if details.lowest == -1 and classes == objective.width and len(labels.shape) > 1:

@@ -36,7 +36,7 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from suture.core.edit import Repair
+from suture.core.edit import Repair, as_choices
 from suture.core.facets import Facet, gains
 from suture.core.finding import Finding, Severity, Stage
 from suture.edits import editing
@@ -231,7 +231,10 @@ def _replace_last_activation(
     else:
         return
     if needs_sigmoid:
-        yield from if_editable("use a sigmoid", set_activation, process, head, "sigmoid")
+        sigmoid = if_editable("use a sigmoid", set_activation, process, head, "sigmoid")
+        is_plain = is_binary(labels) and len(objective.shape) <= 2
+        choice = "" if is_plain else "the labels may be shares of a sum over another axis"
+        yield from as_choices(sigmoid, choice)
     else:
         yield from if_editable(f"leave the {head.title} out", set_activation, process, head, None)
 

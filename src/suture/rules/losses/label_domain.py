@@ -121,7 +121,9 @@ def repairs(finding: Finding[OutsideDomain], process: Process) -> Iterator[Repai
         editing.replace(source, each, conversion.format(editing.operand_text(source, each)))
         for each in arguments
     ]
-    yield Repair("map the labels to the loss's range", tuple(edits))
+    is_a_mask = objective.labels.high == 255  # as read from an image
+    choice = "" if is_a_mask else "the lower value may mean another class, or no label at all"
+    yield Repair("map the labels to the loss's range", tuple(edits), choice=choice)
 
 
 def _labels_given_to_keras(source: Source, fit: ast.Call) -> list[ast.expr]:

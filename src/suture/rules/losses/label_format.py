@@ -193,7 +193,8 @@ def _repairs_in_torch(objective: Objective, mismatch: Mismatch) -> Iterator[Repa
     dtype = _expected_dtype(objective)
     # Soft labels would lose all but their likeliest class.
     if mismatch is Mismatch.ONE_HOT_FOR_SPARSE and rows_sum_to_one(labels) and labels.whole:
-        yield Repair("pass the class numbers", call_method(source, argument, "argmax(dim=1)"))
+        edits = call_method(source, argument, "argmax(dim=1)")
+        yield Repair("pass the class numbers", edits, choice="later rows may be soft or empty")
     elif mismatch is Mismatch.COLUMN_FOR_SPARSE:
         method = "squeeze(1)" if labels.dtype == "int64" else "squeeze(1).long()"
         yield Repair("squeeze the labels", call_method(source, argument, method))

@@ -38,7 +38,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from suture.core.edit import Repair
+from suture.core.edit import Repair, as_choices
 from suture.core.finding import Finding, Related, Severity, Stage
 from suture.evidence.heads import LINEAR
 from suture.evidence.objectives import LOGITS, Objective
@@ -115,11 +115,14 @@ def _last_activation(objective: Objective) -> str:
 def repairs(finding: Finding[WrongTask], process: Process) -> Iterator[Repair]:
     objective, mismatch = finding.details.objective, finding.details.mismatch
     is_keras_softmax = objective.framework == "keras" and _last_activation(objective) == "softmax"
+    # With a single output, the model and the labels agree against the loss.
+    has_one_output = mismatch in (Mismatch.ONE_OUTPUT, Mismatch.CONTINUOUS)
+    choice = "" if has_one_output else "the loss may be wrong, or the labels may lack a conversion"
     if name := _suitable_loss(objective, mismatch):
-        yield from if_editable(f"use {name}", use_loss, objective, name)
+        yield from as_choices(if_editable(f"use {name}", use_loss, objective, name), choice)
     elif mismatch is Mismatch.MULTI_LABEL and is_keras_softmax:
         summary = "use a sigmoid and a binary loss for each class"
-        yield from if_editable(summary, _make_multi_label, process, objective)
+        yield from as_choices(if_editable(summary, _make_multi_label, process, objective), choice)
 
 
 def _suitable_loss(objective: Objective, mismatch: Mismatch) -> str | None:

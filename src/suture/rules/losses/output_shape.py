@@ -43,7 +43,7 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from suture.core.edit import Edit, Repair
+from suture.core.edit import Edit, Repair, as_choices
 from suture.core.finding import Finding, Severity, Stage
 from suture.core.phrases import shape
 from suture.edits import editing
@@ -55,7 +55,6 @@ from suture.evidence.process import Process
 from suture.evidence.scopes import scope_of
 from suture.frameworks.errors import losses as wordings
 from suture.probe.evidence.dataflow import Call, Layer, Node
-from suture.probe.evidence.training import Fit
 from suture.proofs.permits import OTHER_WEIGHTLESS_LAYERS, RESIZED_LAYERS
 from suture.proofs.training import prove_loss_falls
 from suture.proofs.trial import Trial
@@ -71,6 +70,7 @@ from suture.source.files import Source
 from suture.source.syntax import last_name
 
 _SHAPE_KEEPING_LAYERS = ("Dropout", "Activation", "ReLU", "Softmax")
+_EITHER_SHAPE = "the output or the labels may have the wrong shape"
 _IMAGE_RANK = 4  # batch, height, width and channels
 
 
@@ -270,29 +270,19 @@ def repairs(finding: Finding[Details], process: Process) -> Iterator[Repair]:
         case WrongWidth(objective, layer) if _can_be_resized(objective, layer):
             width = _label_width(objective)
             summary = f"give the last layer the labels' width, {width}"
-            choice = ""
-            if _may_be_for_each_step(process, objective, width):
-                choice = f"the inputs have an axis of {width} too, so each step may have a label"
-            for repair in if_editable(summary, set_width, process, layer, width):
-                yield Repair(summary, repair.edits, repair.may_change, choice=choice)
+            choice = "" if objective.family == ONE_HOT else _EITHER_SHAPE
+            yield from as_choices(if_editable(summary, set_width, process, layer, width), choice)
         case WrongReturnSequences(layer, where):
-            yield _toggle_return_sequences(where, layer)
+            yield from as_choices([_toggle_return_sequences(where, layer)], _EITHER_SHAPE)
         case MissingFlatten(objective, layer, where):
             if len(objective.shape) == _IMAGE_RANK and layer.kind == "Dense":
-                yield Repair("flatten before the dense layer", (_insert_flatten(*call_at(where)),))
+                edit, choice = _insert_flatten(*call_at(where)), "a global pooling fits as well"
+                yield Repair("flatten before the dense layer", (edit,), choice=choice)
         case SqueezedBatch(where):
             source, call = call_at(where)
             if last_name(call) == "squeeze":
                 edit = editing.add_argument(source, call, "-1")
                 yield Repair("squeeze only the last axis", (edit,))
-
-
-def _may_be_for_each_step(process: Process, objective: Objective, width: int) -> bool:
-    shapes = [array.shape for fit in process.all(Fit) for array in fit.inputs]
-    outermost = (call for call in process.calls.values() if call.parent < 0)
-    shapes += [process.graph[n].shape or [] for call in outermost for n in call.inputs[:1]]
-    is_an_axis = any(len(shape) > 2 and width in shape[1:] for shape in shapes)
-    return is_an_axis and width > 1 and objective.family != ONE_HOT
 
 
 def _can_be_resized(objective: Objective, layer: Layer | None) -> bool:

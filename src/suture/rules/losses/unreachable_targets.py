@@ -41,7 +41,7 @@ import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from suture.core.edit import Repair
+from suture.core.edit import Repair, as_choices
 from suture.core.finding import Finding, Severity, Stage
 from suture.evidence.heads import ACTIVATION_RANGES, Head
 from suture.evidence.loss_curves import baseline, curve_of
@@ -164,10 +164,23 @@ def repairs(finding: Finding[Details], process: Process) -> Iterator[Repair]:
     match finding.details:
         case OutOfRange(objective) if objective.family != COUNTS:
             summary = "leave the last activation out"
-            yield from if_editable(summary, set_activation, process, objective.head, None)
+            choice = "" if _is_centred(objective) else "the labels may lack a scaling instead"
+            removal = if_editable(summary, set_activation, process, objective.head, None)
+            yield from as_choices(removal, choice)
         case SumAboveOne(objective) if objective.family != BINARY or is_binary(objective.labels):
             summary = "end the model with sigmoid"
-            yield from if_editable(summary, set_activation, process, objective.head, "sigmoid")
+            sigmoid = if_editable(summary, set_activation, process, objective.head, "sigmoid")
+            yield from as_choices(sigmoid, "the labels may be meant to be divided by their sum")
+
+
+def _is_centred(objective: Objective) -> bool:
+    """Whether the labels spread around 0, where no factor suits an output that is never negative.
+
+    A whole number at their lower end may mark a missing value.
+    """
+    low, high = objective.labels.low or 0, objective.labels.high or 0
+    is_signed = objective.head is not None and objective.head.activation == "tanh"
+    return not is_signed and 0 < high / 4 < -low < 4 * high and low != round(low)
 
 
 def prove(trial: Trial[Details]) -> str:

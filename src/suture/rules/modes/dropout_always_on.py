@@ -325,7 +325,17 @@ def repairs(finding: Finding[Details], process: Process) -> Iterator[Repair]:
     else:
         return
     if edits:
-        yield Repair("let it follow the model's mode", tuple(dict.fromkeys(edits)))
+        is_asked_for = isinstance(details, ForcedTraining) or any(
+            "training=True" in _replaced(process, edit) for edit in edits
+        )
+        choice = "`training=True` may be meant, for noise or for samples" if is_asked_for else ""
+        yield Repair("let it follow the model's mode", tuple(dict.fromkeys(edits)), choice=choice)
+
+
+def _replaced(process: Process, edit: Edit) -> str:
+    """The line on which an edit begins."""
+    source = process.sources.get(edit.location.file)
+    return source.line(edit.location.line) if source else ""
 
 
 def _pass_mode(source: Source, call: ast.Call) -> list[Edit]:

@@ -59,7 +59,7 @@ from suture.proofs.progress import got_past
 from suture.proofs.training import with_loss_trend
 from suture.proofs.trial import Trial, Unproved
 from suture.rules.modes.helpers.layer_modes import describe_effects
-from suture.rules.modes.helpers.mode_edits import switch_to_training
+from suture.rules.modes.helpers.mode_edits import switch_to_training, takes_turns_with_training
 from suture.rules.modes.helpers.variables import function_name
 from suture.rules.rule import Rule
 from suture.source.files import Source
@@ -135,7 +135,9 @@ def repairs(finding: Finding[Details], process: Process) -> Iterator[Repair]:
     if any(step.site is None for step in steps):
         return  # the proof needs an optimiser's steps
     edits = [switch_to_training(process, step.model, step.switched) for step in steps]
-    yield Repair("switch back to training mode", tuple(dict.fromkeys(edits)))
+    takes_turns = all(takes_turns_with_training(process, s.model, s.switched) for s in steps)
+    choice = "" if takes_turns else "this training may be meant to keep the statistics as they are"
+    yield Repair("switch back to training mode", tuple(dict.fromkeys(edits)), choice=choice)
 
 
 def prove(trial: Trial[Details]) -> str:

@@ -288,7 +288,8 @@ def _lower_rate(source: Source, number: ast.Constant, rate: LearningRate) -> Ite
     for value in safe_rates:
         if value <= number.value / _MIN_REDUCTION:
             edit = editing.replace(source, number, str(value))
-            yield Repair(f"lower the learning rate to {value}", (edit,))
+            choice = "the rate may be too high, or the loss or the data too large"
+            yield Repair(f"lower the learning rate to {value}", (edit,), choice=choice)
 
 
 def prove(trial: Trial[Divergence]) -> str:

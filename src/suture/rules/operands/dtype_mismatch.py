@@ -34,6 +34,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from suture.core.edit import as_choices
 from suture.core.finding import Finding, Stage
 from suture.evidence.process import Process
 from suture.frameworks.errors import operands as wordings
@@ -67,6 +68,7 @@ _ERRORS = (
     *wordings.OBJECT_ARRAYS,
     wordings.ONNX_INPUT_DTYPE,
 )
+_LARGE = 1e4  # beyond this, float32 has at most three decimals
 _NUMPY_NAMES_OF_ONNX_TYPES = {"double": "float64", "float": "float32"}
 
 
@@ -105,8 +107,20 @@ def _wrong_dtype(failed: FailedOperation, operand: Operand, expected: str) -> Mi
         f"{operand.name('a tensor')} is {actual}, where {failed.name} needs {expected}",
         f"this is {actual}" if origin else "",
         f"convert it to {expected} where it is made",
-        casts,
+        as_choices(casts, _other_meaning(failed, operand, expected)),
     )
+
+
+def _other_meaning(failed: FailedOperation, operand: Operand, expected: str) -> str:
+    """Why the same numbers in another dtype may not be what is meant, or ""."""
+    value = operand.value
+    if "int" in value.dtype and "float" in expected and failed.weight is not None:
+        return "whole numbers may be ids or pixels, which need more than a cast"
+    if expected == "bool":
+        return "the mask may mark what stays or what goes, or be meant to be added"
+    if value.dtype == "float64" and max(-(value.low or 0), value.high or 0) > _LARGE:
+        return f"numbers this large lose their last digits in {expected}"
+    return ""
 
 
 def _wrong_operand(failed: FailedOperation) -> tuple[Operand, str] | None:

@@ -39,7 +39,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from suture.core.edit import Repair
+from suture.core.edit import Repair, as_choices
 from suture.core.finding import Finding, Severity, Stage
 from suture.core.phrases import shape
 from suture.edits.editing import operand_text
@@ -230,7 +230,10 @@ def _add_row(process: Process, embedding: _Embedding, constructor: Place) -> lis
         text = str(embedding.rows + 1)
     else:
         text = f"{operand_text(constructor.source, argument)} + 1"
-    return edits.set_argument(constructor, embedding.rows_argument, text, 0)
+    options = embedding.layer.options
+    counts_from_one = options.get("mask_zero") is True or options.get("padding_idx") == 0
+    choice = "" if counts_from_one else "the table may be a row short, or the ids one too high"
+    return as_choices(edits.set_argument(constructor, embedding.rows_argument, text, 0), choice)
 
 
 def _in_operation(failed: FailedOperation) -> Mismatch | None:

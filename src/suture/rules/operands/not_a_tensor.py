@@ -32,7 +32,7 @@ import ast
 import itertools
 from collections.abc import Iterator
 
-from suture.core.edit import Repair
+from suture.core.edit import Repair, as_choices
 from suture.core.finding import Finding, Stage
 from suture.evidence.process import Process
 from suture.frameworks.errors import operands as wordings
@@ -87,9 +87,19 @@ def _tuple_from_call(failed: FailedOperation) -> Mismatch | None:
                 f"{use.place.quoted_name('this')} returns a tuple, {contents}, "
                 "which is used as a tensor",
                 help="take the first item",
-                repairs=_take_first_item(use),
+                repairs=as_choices(_take_first_item(use), _other_item(failed, use, start)),
             )
     return None
+
+
+def _other_item(failed: FailedOperation, call: Use, start: Use | None) -> str:
+    """Why the second item may be meant. Attention's weights and a state have no last step."""
+    layer = _tuple_layer_named(failed.process, last_name(call.node))
+    if layer is None:
+        return "the values or their indices may be meant"
+    takes_a_step = start is not None and "[:, -1" in ast.unparse(start.node)
+    is_output = layer.kind == "MultiheadAttention" or takes_a_step
+    return "" if is_output else "the output or the last state may be meant"
 
 
 def _failing_expression(failed: FailedOperation) -> Use | None:

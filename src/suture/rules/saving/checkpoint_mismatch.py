@@ -59,7 +59,7 @@ from suture.evidence.process import Process
 from suture.frameworks.errors import saving as errors
 from suture.frameworks.wording import first_match
 from suture.probe.evidence.process import Error
-from suture.probe.evidence.saving import Opened, Restored, Saved, StoredModel
+from suture.probe.evidence.saving import Opened, Restored, StoredModel
 from suture.proofs.permits import RESIZED_LAYERS
 from suture.proofs.trial import Trial, Unproved
 from suture.rules.rule import Rule
@@ -387,8 +387,7 @@ def _build_as_saved(process: Process, call: UserCall, saved_model: StoredModel) 
     text = construction_text(process, saved_model.made, call.source, call.node)
     if text.startswith(call.source.segment(call.node.func) + "("):
         edit = editing.replace(call.source, call.node, text)
-        makers = {repr(model.made) for saved in process.all(Saved) for model in saved.models}
-        choice = "other models are saved too, so the file may be wrong" if len(makers) > 1 else ""
+        choice = "the model may be meant to differ, and the file or the load be wrong"
         yield Repair("build the model as the saved one was built", (edit,), choice=choice)
 
 

@@ -35,10 +35,11 @@ served.load_state_dict(torch.load("model.pt"))
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from suture.core.edit import Repair
+from suture.core.edit import Repair, as_choices
 from suture.core.facets import Facet, alters
 from suture.core.finding import Finding, Severity, Stage
 from suture.core.phrases import count
@@ -70,10 +71,14 @@ from suture.rules.saving.helpers.saves_and_loads import (
     scope_of_load,
     scope_of_save,
     successful_saves,
+    user_sources,
 )
 from suture.source.files import Source
 from suture.source.names import assigned_value
 from suture.source.syntax import call_argument, last_name
+
+_WEIGHTS = re.compile(r"state|weights|ema|average|shadow|best(?!_?(acc|loss|score|epoch))", re.I)
+_OTHER_STATE = re.compile(r"opt|sched|scaler|rng", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -177,12 +182,26 @@ def repairs(finding: Finding[Details], process: Process) -> Iterator[Repair]:
         edit = editing.replace(
             source, state, f'{editing.operand_text(source, state)}["{load.nested}"]'
         )
-        yield Repair(f"load the checkpoint's {load.nested!r}", (edit,))
+        has_several = any(_count_models(each) > 1 for each in process.derived(user_sources))
+        choice = "the checkpoint may hold another model that fits too" if has_several else ""
+        yield Repair(f"load the checkpoint's {load.nested!r}", (edit,), choice=choice)
     elif mismatch.only_in_file:
         if not _has_twin_in_file(load, mismatch):
             yield _strip_prefix(source, state, load, mismatch)
     elif not mismatch.common:
-        yield _load_into_submodule(source, method.value, load, mismatch.only_in_model)
+        repair = _load_into_submodule(source, method.value, load, mismatch.only_in_model)
+        part = ".".join(mismatch.only_in_model) + "."
+        is_whole = all(entry.name.startswith(part) for entry in load.missing)
+        yield from as_choices([repair], "" if is_whole else "the other parts would get no weights")
+
+
+def _count_models(source: Source) -> int:
+    """The most entries of one dict that may be the weights of a model."""
+    counts = [0]
+    for entries in source.nodes(ast.Dict):
+        texts = [ast.unparse(assigned_value(source, value)) for value in entries.values]
+        counts.append(sum(bool(_WEIGHTS.search(t)) and not _OTHER_STATE.search(t) for t in texts))
+    return max(counts)
 
 
 def _inner_model(source: Source, model: ast.expr, wrapper: str) -> str:
@@ -239,7 +258,9 @@ def _strip_prefix(
     if has_other_parts and not mismatch.common:
         entries += f' if k.startswith("{old}")'
     text = f'{{k.replace("{old}", "{new}", 1): v {entries}}}'
-    return Repair(f'remove "{old}" from the keys', (editing.replace(source, state, text),))
+    choice = "the file's other parts may be needed too" if has_other_parts else ""
+    edit = editing.replace(source, state, text)
+    return Repair(f'remove "{old}" from the keys', (edit,), choice=choice)
 
 
 def _nest_checkpoint(source: Source, call: ast.Call, mismatch: PrefixMismatch) -> Iterator[Repair]:

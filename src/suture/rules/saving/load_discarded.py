@@ -39,9 +39,7 @@ from suture.core.phrases import count
 from suture.edits import editing
 from suture.edits.blocks import block_of
 from suture.evidence.process import Process
-from suture.evidence.resumes import resumes
 from suture.probe.evidence.saving import Restored
-from suture.probe.evidence.training import Update
 from suture.proofs.permits import OTHER_PREDICTIONS
 from suture.proofs.trial import Trial, Unproved
 from suture.rules.rule import Rule
@@ -165,21 +163,10 @@ def repairs(finding: Finding[Details], process: Process) -> Iterator[Repair]:
     details = finding.details
     if isinstance(details, InitialisedAfterLoad):
         edits = editing.move_before(details.source, details.initialisation, details.load)
-        choice = ""
-        if _trains_after_a_load(process):
-            choice = "training follows, so a part such as the head may be meant to start anew"
+        choice = "a part such as the head may be meant to start anew"
         yield Repair("initialise before loading", edits, choice=choice)
     elif isinstance(details, StateDictChanged):
         yield from _replace_update_by_load(details)
-
-
-def _trains_after_a_load(process: Process) -> bool:
-    """Without the optimiser's state, which would show that the same training goes on."""
-    first = min(map(process.order, process.all(Restored)), default=None)
-    is_resumed = any(resume.is_meant for resume in process.derived(resumes))
-    if first is None or is_resumed:
-        return False
-    return any(process.order(update) > first for update in process.all(Update))
 
 
 def _replace_update_by_load(details: StateDictChanged) -> Iterator[Repair]:

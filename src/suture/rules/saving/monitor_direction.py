@@ -80,7 +80,7 @@ def _check(source: Source, call: ast.Call, kind: str) -> Iterator[Finding[None]]
         maximises = _maximises(option("mode"))
     else:
         return
-    if not isinstance(monitored, str):
+    if not isinstance(monitored, str) or "worst" in source.segment(call).lower():
         return
     if maximises is True and is_better_low(monitored):
         worst, right = "highest", low

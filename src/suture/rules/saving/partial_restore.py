@@ -44,7 +44,7 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from suture.core.edit import Repair
+from suture.core.edit import Repair, as_choices
 from suture.core.facets import Facet, alters
 from suture.core.finding import Finding, Severity, Stage
 from suture.core.phrases import count
@@ -156,7 +156,11 @@ def repairs(finding: Finding[PartialRestore], process: Process) -> Iterator[Repa
     load, load_call = finding.details.load, finding.details.load_call
     yield from rename_keys(load, load_call)
     if _is_made_like_saved_model(process, load):
-        yield from _load_in_order(load_call)
+        is_named = load_call.source is not None and any(
+            each.arg == "name" for each in load_call.source.nodes(ast.keyword)
+        )
+        choice = "a layer may have another name so that it starts anew" if is_named else ""
+        yield from as_choices(_load_in_order(load_call), choice)
 
 
 def _is_made_like_saved_model(process: Process, load: Restored) -> bool:

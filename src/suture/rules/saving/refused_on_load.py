@@ -44,7 +44,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from suture.core.edit import Repair
+from suture.core.edit import Repair, as_choices
 from suture.core.facets import Facet, alters
 from suture.core.finding import Finding, Severity, Stage
 from suture.evidence.process import Process
@@ -173,7 +173,9 @@ def repairs(finding: Finding[Details], process: Process) -> Iterator[Repair]:
         return
     load_call = call_place(process, details.load) if details.load else None
     if details.saved.format == PICKLE:
-        yield from store_state_dict(process, details.saved, details.parts, load_call)
+        choice = "the model may hold more than its weights, and its classes can be allowed instead"
+        weights_only = store_state_dict(process, details.saved, details.parts, load_call)
+        yield from as_choices(weights_only, choice)
     else:
         yield from store_plain_data(process, details.parts, load_call)
 

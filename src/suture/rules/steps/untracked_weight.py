@@ -64,7 +64,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from suture.core.edit import Repair
+from suture.core.edit import Repair, as_choices
 from suture.core.facets import Facet, gains
 from suture.core.finding import Finding, Severity, Stage
 from suture.core.phrases import count
@@ -82,8 +82,10 @@ from suture.rules.rule import Rule
 from suture.rules.steps.helpers.user_code import place_of
 from suture.rules.steps.helpers.weight_names import first_component
 from suture.source.files import Source
-from suture.source.names import canonical, imported_modules
+from suture.source.names import assigned_value, canonical, imported_modules
 from suture.source.syntax import dotted_name, enclosing, last_name
+
+_MOVES = {"to", "cuda", "cpu", "float", "double", "half", "type"}
 
 
 @dataclass(frozen=True)
@@ -234,7 +236,8 @@ def repairs(finding: Finding[Details], process: Process) -> Iterator[Repair]:
     if "torch" in imported_modules(source) and _is_in_container(details.weight_path):
         # For a container of modules, the weight's name goes on after the path, as with ".bias".
         holds_parameters = finding.weights[0].endswith(details.weight_path)
-        yield _use_torch_container(source, assignment, holds_parameters)
+        choice = "it may be kept out on purpose" if _is_handed_in(source, assignment) else ""
+        yield from as_choices([_use_torch_container(source, assignment, holds_parameters)], choice)
         return
     for call in ast.walk(assignment):
         if not isinstance(call, ast.Call):
@@ -245,6 +248,18 @@ def repairs(finding: Finding[Details], process: Process) -> Iterator[Repair]:
             name, imports = editing.name_with_import(source, "torch.nn.Parameter", assignment)
             edit = editing.wrap(source, call, f"{name}(", ")")
             yield Repair("make it an nn.Parameter", (edit, *imports))
+
+
+def _is_handed_in(source: Source, assignment: ast.Assign) -> bool:
+    """Whether the container holds a layer that is not made for it, such as a teacher or a copy."""
+    value = assignment.value
+    items = getattr(value, "elts", None) or getattr(value, "values", None) or []
+    if isinstance(value, (ast.ListComp, ast.DictComp)):
+        items = [value.elt if isinstance(value, ast.ListComp) else value.value]
+    elif dotted_name(value) or (last_name(value) in ("list", "dict") and getattr(value, "args", 0)):
+        items = [value]
+    made = [assigned_value(source, item) for item in items]
+    return any(dotted_name(each) or last_name(each) in ("deepcopy", "list") for each in made)
 
 
 def _use_torch_container(source: Source, assignment: ast.Assign, holds_parameters: bool) -> Repair:
@@ -285,7 +300,12 @@ def _wrap_whole_expression(details: ConvertedParameter) -> Iterator[Repair]:
     converted = source.segment(details.value).replace(source.segment(parameter), tensor, 1)
     arguments = ", ".join([converted, *map(source.segment, parameter.keywords)])
     edit = editing.replace(source, details.value, f"{source.segment(parameter.func)}({arguments})")
-    yield Repair("put `nn.Parameter` around the whole expression", (edit,))
+    inner = set(ast.walk(parameter))
+    calls = {
+        last_name(n) for n in ast.walk(details.value) if type(n) is ast.Call and n not in inner
+    }
+    choice = "" if calls <= _MOVES else "that function may be meant to apply in each forward pass"
+    yield Repair("put `nn.Parameter` around the whole expression", (edit,), choice=choice)
 
 
 def prove(trial: Trial[Details]) -> str:

@@ -39,6 +39,7 @@ for x in DataLoader(torch.randn(20, 8), batch_size=32):
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -63,6 +64,7 @@ from suture.rules.rule import Rule
 from suture.rules.steps.helpers.step_counts import evaluate, is_rounded_division, known_values
 from suture.rules.steps.helpers.user_code import files_that_ran, place_of, readable_sources
 from suture.source.definition_chains import unique_origin
+from suture.source.files import Source
 from suture.source.loops import takes_gradients
 from suture.source.syntax import call_argument, last_name, statement_at
 
@@ -314,7 +316,8 @@ def _add_initial_epoch(fit_call: Place) -> Iterator[Repair]:
     epochs = call_argument(call, "epochs", _EPOCHS_POSITION)
     if initial_epoch is not None and epochs is not None:
         total = f"{source.segment(initial_epoch)} + {operand_text(source, epochs)}"
-        yield Repair("count the epochs from the beginning", (replace(source, epochs, total),))
+        edit, choice = replace(source, epochs, total), "the training may be meant to be complete"
+        yield Repair("count the epochs from the beginning", (edit,), choice=choice)
 
 
 def _keep_one_batch(cause: Place) -> Iterator[Repair]:
@@ -322,11 +325,26 @@ def _keep_one_batch(cause: Place) -> Iterator[Repair]:
     if source is None or node is None:
         return
     if is_rounded_division(node):
-        yield Repair("take at least one step", (wrap(source, node, "max(1, ", ")"),))
+        choice = "" if _counts_batches(source, node) else "the division itself may be wrong"
+        yield Repair("take at least one step", (wrap(source, node, "max(1, ", ")"),), choice=choice)
     elif isinstance(node, ast.Call):
         drop = _drop_argument(node)
         if drop is not None:
-            yield Repair("keep the short batch", (remove_argument(source, node, drop),))
+            edit, choice = remove_argument(source, node, drop), "rows may be missing from the data"
+            yield Repair("keep the short batch", (edit,), choice=choice)
+
+
+def _counts_batches(source: Source, steps: ast.AST) -> bool:
+    """Whether it divides a number of rows by the size of a batch, so that one step takes all."""
+    division = next(node for node in ast.walk(steps) if isinstance(node, ast.BinOp))
+    if not re.search(r"batch|^(bs|size)$", last_name(division.right), re.IGNORECASE):
+        return False
+    match unique_origin(source, division.left):
+        case ast.Call(ast.Name("len"), [rows]) | ast.Subscript(ast.Attribute(rows, "shape")):
+            made = unique_origin(source, rows)
+            is_batched = re.search(r"batch|loader|split\(", ast.unparse(made), re.IGNORECASE)
+            return not is_batched and not isinstance(made, (ast.Tuple, ast.List, ast.Dict))
+    return False
 
 
 def prove(trial: Trial[Details]) -> str:

@@ -50,7 +50,8 @@ def loop_over_layers(source: Source, rejected: ast.AST, can_compare: bool) -> It
         iterable = f"enumerate({iterable})"
     edits = [replace(source, loop.target, target), replace(source, loop.iter, iterable)]
     edits += [replace(source, lookup, names[dotted_name(lookup.value)]) for lookup in lookups]
-    yield Repair("loop over the layers themselves", tuple(edits))
+    choice = "" if reaches_all else "the loop may be meant to stop before the last layer"
+    yield Repair("loop over the layers themselves", tuple(edits), choice=choice)
 
 
 def _index_loop(source: Source, rejected: ast.AST) -> ast.For | None:

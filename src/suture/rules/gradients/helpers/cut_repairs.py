@@ -110,9 +110,16 @@ def _step_function_repairs(
     if cut.none_trains and last_name(call) in _ROUNDING:
         if _is_in_loss(process, node):
             yield from _use_continuous_values(source, call, tensor)
-        elif not is_torch:
+        elif not is_torch and not _feeds_a_layer(process, node):
             yield from _round_only_at_inference(source, call)
     yield from straight_through(source, call, tensor, last_name(call), is_torch)
+
+
+def _feeds_a_layer(process: Process, node: Node) -> bool:
+    """A layer with weights has to train on the rounded values that it will get."""
+    later = process.graph.descendants([node.id])
+    owners = {weight.layer for weight in process.weights.values()}
+    return any(c.layer in owners and later.intersection(c.inputs) for c in process.calls.values())
 
 
 def _discrete_repairs(

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from suture.core.edit import Edit, Repair
+from suture.core.edit import Edit, Repair, as_choices
 from suture.core.finding import Finding
 from suture.edits import editing
 from suture.edits.blocks import block_of
@@ -14,7 +14,7 @@ from suture.evidence.operations import operation_name
 from suture.evidence.phases import ever_optimised
 from suture.evidence.places import Place
 from suture.evidence.process import Process
-from suture.probe.evidence.training import Update
+from suture.probe.evidence.training import Optimiser, Update
 from suture.rules.gradients.helpers.call_stacks import common_frame_place
 from suture.rules.gradients.helpers.graph_reuse import Reuse, ReuseKind, use_to_detach
 from suture.rules.gradients.helpers.variables import is_read, names_assigned, names_read
@@ -59,9 +59,24 @@ def repairs(finding: Finding[ReuseDetails], process: Process) -> Iterator[Repair
             "detach the state between steps", (edit, *_drop_retain_graph(source, backward))
         )
     elif reuse.kind is ReuseKind.SHARED_FORWARD and use_to_detach(process, reuse) is not None:
-        yield from _detach_use(source, statement, names)
+        choice = (
+            "" if _has_own_optimiser(process, reuse) else "both losses may be meant to train it"
+        )
+        yield from as_choices(_detach_use(source, statement, names), choice)
     elif reuse.kind is ReuseKind.COMPUTED_ONCE and isinstance(statement, ast.Assign):
         yield from _detach_or_recompute(process, reuse, source, statement, backward)
+
+
+def _has_own_optimiser(process: Process, reuse: Reuse) -> bool:
+    """Whether one optimiser has the weights before the tensor, and serves only one loss."""
+    graph = process.graph
+    shared = graph.weights_among(graph.ancestors([reuse.node.id]))
+    holders = [each for each in process.all(Optimiser) if shared.intersection(each.weights)]
+    first, second = (graph.weights_among(each.live) for each in (reuse.earlier, reuse.failed))
+    if len(holders) != 1:
+        return not holders
+    # Of the two losses, one has weights of its own that another optimiser trains.
+    return not (first | second) <= set(holders[0].weights)
 
 
 def _detach_state(
@@ -153,7 +168,8 @@ def _detach_or_recompute(
     between = block[block.index(statement) + 1 : block.index(outermost)]
     if names_read(*between).isdisjoint(names_assigned(statement)):
         edits = editing.move_before(source, statement, innermost.body[0])
-        yield Repair("compute it at each step", edits)
+        choice = "it may be meant to keep its first value, and then needs a `detach`"
+        yield Repair("compute it at each step", edits, choice=choice)
 
 
 def _make_persistent(tape: TapeReused) -> Iterator[Repair]:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import ast
+import itertools
 
 from suture.core.edit import Edit
+from suture.edits.blocks import block_of
 from suture.edits.editing import Uneditable, insert_before
 from suture.evidence.phases import ever_optimised
 from suture.evidence.process import Process
@@ -37,6 +39,20 @@ def switch_to_training(process: Process, model: int, evaluation_site: Site | Non
     lines = [f"{name}.train()"]
     lines += [f"{part}.eval()" for part in _parts_in_evaluation_mode(process, model, source, name)]
     return insert_before(source, anchor, "\n".join(lines))
+
+
+def takes_turns_with_training(process: Process, model: int, switched: Site | None) -> bool:
+    """Whether an `eval()` begins an evaluation, in a loop that also trains."""
+    training, _ = training_call(process, model)
+    calls = running_calls(process, switched)
+    loops = {loop for each in calls for loop in loops_around(each.source, each.node)}
+    statement = calls[0].place.statement if calls else None
+    if statement is None or loops.isdisjoint(loops_around(training.source, training.node)):
+        return False
+    block = block_of(calls[0].source, statement)
+    following = block[block.index(statement) + 1 :]
+    evaluation = itertools.takewhile(lambda s: not takes_gradients(calls[0].source, s), following)
+    return any(isinstance(node, ast.Call) for each in evaluation for node in ast.walk(each))
 
 
 def _parts_in_evaluation_mode(process: Process, model: int, source: Source, name: str) -> list[str]:

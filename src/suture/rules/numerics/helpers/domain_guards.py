@@ -64,9 +64,11 @@ def guard_operation(graph: Graph, hazard: Hazard, where: Place) -> Iterator[Repa
         operands = [_operand(call) for call in calls]
 
     epsilon = _EPSILONS[hazard.family]
+    # Only a root has a value at 0 that the guard keeps.
+    choice = "" if hazard.family == "sqrt" else "the fault may be what makes the operand 0"
     if operands and (is_never_negative or not is_rounded_down):
         edits = tuple(_add_epsilon(source, operand, epsilon) for operand in operands)
-        yield Repair(f"add {epsilon} to the operand", edits)
+        yield Repair(f"add {epsilon} to the operand", edits, choice=choice)
     elif len(operands) == 1 and _is_torch(hazard):
         text = f"{editing.operand_text(source, operands[0])}.clamp(min={epsilon})"
         yield Repair("keep the operand above 0", (editing.replace(source, operands[0], text),))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 
-from suture.core.edit import Repair
+from suture.core.edit import Repair, as_choices
 from suture.core.phrases import shape
 from suture.edits.editing import replace
 from suture.probe.evidence.dataflow import Layer
@@ -31,12 +31,16 @@ def wrong_hidden_state(
     if len(expected) != len(actual) or len(failed.tensors) < 2:
         return None
     factories = _state_factories(failed)
+    # If the input has the state's size on another axis, it may be `batch_first` that is wrong.
+    is_transposed = actual[_STATE_BATCH_AXIS] in failed.tensors[0].shape[:2]
+    is_for_a_full_batch = expected[::2] == actual[::2] and not is_transposed
+    choice = "" if is_for_a_full_batch else "the state, the layer or its input may be wrong"
     return Mismatch(
         factories[0].place if factories else None,
         f"the initial state of {failed.name} is {shape(actual)}, where it needs {shape(expected)}",
         "the state is made here" if factories else "",
         "its axes are (layers x directions, batch, hidden_size); take the batch from the input",
-        _resize(factories, layer, failed.tensors[0].use, expected, actual),
+        as_choices(_resize(factories, layer, failed.tensors[0].use, expected, actual), choice),
     )
 
 

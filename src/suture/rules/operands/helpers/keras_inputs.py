@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from suture.core.edit import Repair
+from suture.core.edit import Repair, as_choices
 from suture.core.phrases import count, shape
 from suture.evidence.process import Process
 from suture.frameworks.errors import operands as wordings
@@ -142,7 +142,10 @@ def _wrong_data(
     elif has_same_count and len(sizes) != len(declared.shape) - 1:
         suffix = f".reshape({', '.join(map(str, [-1, *expected]))})"
         label, remedy = "it has the right number of values, in another shape", f"add `{suffix}`"
-        repairs = edit_arrays(suffix, "reshape the data")
+        choice = "the values may lie in another order" if len(expected) > len(sizes) else ""
+        if [n for n in sizes if n != 1] == [n for n in expected if n != 1]:
+            choice = ""
+        repairs = as_choices(edit_arrays(suffix, "reshape the data"), choice)
     elif is_channels_first:
         suffix = ".transpose(0, 2, 3, 1)"
         label, remedy = "its channels come first", f"put them last, with `{suffix}`"
@@ -173,12 +176,13 @@ def _wrong_declaration(
     are_swapped = sorted(map(str, sizes)) == sorted(map(str, expected))
     includes_batch = expected == x.shape
     has_same_rank = len(x.shape) == len(declared.shape)
+    choice = "" if includes_batch else "the declaration or the data may have the wrong size"
     can_edit = are_known and not are_swapped and (has_same_rank or includes_batch)
     return Mismatch(
         wrong_size_place(declaration, sizes),
         message,
         "this includes the number of examples" if includes_batch else "the input is declared here",
         f"declare the shape of one example, {shape(sizes)}, or change the data",
-        redeclare(declaration, sizes) if can_edit else [],
+        as_choices(redeclare(declaration, sizes), choice) if can_edit else [],
         [(shape_source(failed, x), "The data get their shape here")],
     )

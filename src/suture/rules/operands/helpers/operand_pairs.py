@@ -7,7 +7,7 @@ import itertools
 import re
 from dataclasses import dataclass
 
-from suture.core.edit import Repair
+from suture.core.edit import Repair, as_choices
 from suture.core.phrases import shape
 from suture.frameworks.errors import operands as wordings
 from suture.probe.evidence import dataflow as flow
@@ -81,6 +81,10 @@ def diagnose_pair(failed: FailedOperation) -> Mismatch | None:
     if _is_matmul(failed) and a.shape[-1] == b.shape[-1] and len(b.shape) > 1:
         torch_tensor = b.use if b.value.device else None
         repairs = edits.append(torch_tensor, ".transpose(-2, -1)", "transpose the second operand")
+        if len(a.shape) == 2 and a.shape == b.shape:
+            repairs = as_choices(
+                repairs, "either operand may be transposed, or each row multiplied"
+            )
         remedy = "transpose the last two axes of the second operand"
         return Mismatch(None, message, help=remedy, repairs=repairs, related=related)
     return (
@@ -185,7 +189,7 @@ def _reduced_axis(
                 f"{message}: the reduction dropped an axis, so the others do not line up",
                 "this drops the axis",
                 f"pass `{name}=True`",
-                edits.set_argument(use.place, name, "True"),
+                as_choices(edits.set_argument(use.place, name, "True"), "its axis may be wrong"),
             )
     return None
 
@@ -270,5 +274,6 @@ def _resized_by_layer(side: _Side, other_size: int | None, message: str) -> Mism
     if "kernel_size" not in options or axis == channel_axis:
         return Mismatch(origin.where, message, label, "keep the width, or project the shortcut too")
     position = _KERAS_PADDING_POSITION if is_keras else _TORCH_PADDING_POSITION
-    repairs = edits.set_argument(origin.where, "padding", '"same"', position)
+    padded = edits.set_argument(origin.where, "padding", '"same"', position)
+    repairs = as_choices(padded, "the padding may belong on one side, or the shortcut be cropped")
     return Mismatch(origin.where, message, label, 'keep the size, with `padding="same"`', repairs)

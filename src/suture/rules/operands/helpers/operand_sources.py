@@ -24,6 +24,8 @@ CONVERSIONS = {"from_numpy", "tensor", "as_tensor", "Tensor", "constant", "conve
 CONVERSIONS |= {"FloatTensor", "DoubleTensor", "LongTensor", "IntTensor", "Variable"}
 _RESHAPES = {"reshape", "view", "squeeze", "flatten", "unsqueeze", "expand_dims", "ravel"}
 _RESHAPES |= {"permute", "transpose", "resize"}
+_COLUMNS = {"cat", "concat", "concatenate", "stack", "hstack", "column_stack", "one_hot", "drop"}
+_COLUMNS |= {"get_dummies", "read_csv", "loadtxt", "genfromtxt", "DataFrame"}
 # A call that lies more expressions than this before an operand is unlikely to explain its shape.
 MAX_NEARBY_DEFINITIONS = 12
 
@@ -65,6 +67,15 @@ def _drops_axis(use: Use) -> bool:
     if not isinstance(use.node, ast.Subscript):
         return False
     return any(integer_literal(item) is not None for item in items_of(use.node.slice))
+
+
+def sets_the_columns(use: Use) -> bool:
+    """Whether it reads, joins or selects columns, so that one may be missing or one too many."""
+    if isinstance(use.node, ast.Subscript):
+        items = items_of(use.node.slice)
+        is_a_step = integer_literal(items[-1]) is not None
+        return len(items) > 1 and ast.unparse(items[-1]) != ":" and not is_a_step
+    return is_call_to(use.node, _COLUMNS)
 
 
 def has_loaded_weights(process: Process, layer: Layer) -> bool:

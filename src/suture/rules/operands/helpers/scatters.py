@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import ast
-import dataclasses
 
-from suture.core.edit import Edit, Repair
+from suture.core.edit import Repair
 from suture.core.phrases import shape
-from suture.edits.editing import wrap
+from suture.edits.editing import replace
+from suture.edits.tensor_ops import text_with_replacements
 from suture.frameworks.errors import operands as wordings
 from suture.rules.operands.helpers.failed_operation import FailedOperation
 from suture.rules.operands.helpers.mismatch import Mismatch
 from suture.rules.operands.helpers.producers import Shape
-from suture.source.files import Source
 from suture.source.syntax import call_argument, last_name
 
 _PARAMETERS = ("tensor", "indices", "updates")
@@ -59,24 +58,15 @@ def _repairs(
     tensor, indices, updates = (call_argument(call, n, i) for i, n in enumerate(_PARAMETERS))
     if not (tensor and indices and updates):
         return []
-    edits: list[Edit] = []
-    if not is_column:
-        edits.append(wrap(source, indices, f"{tf}.reshape(", ", (-1, 1))"))
+    texts = {} if is_column else {indices: f"{tf}.reshape({source.segment(indices)}, (-1, 1))"}
     if transposes:
-        edits += [wrap(source, each, f"{tf}.transpose(", ")") for each in (tensor, updates)]
-        edits += _around(source, call, f"{tf}.transpose(", ")")
-    return [Repair(summary, tuple(edits))]
+        texts |= {each: f"{tf}.transpose({source.segment(each)})" for each in (tensor, updates)}
+    text = text_with_replacements(source, call, texts)
+    edit = replace(source, call, f"{tf}.transpose({text})" if transposes else text)
+    return [Repair(summary, (edit,))]
 
 
 def _scatter_calls(failing: ast.AST | None) -> list[ast.Call]:
     """Before Python 3.11, only the failing statement is known."""
     calls = [node for node in ast.walk(failing) if isinstance(node, ast.Call)] if failing else []
     return [call for call in calls if last_name(call).startswith("tensor_scatter_nd_")]
-
-
-def _around(source: Source, call: ast.Call, before: str, after: str) -> list[Edit]:
-    """Like `wrap`, but it leaves the call's arguments free for other edits."""
-    whole = source.location(call)
-    start = dataclasses.replace(whole, end_line=whole.line, end_column=whole.column)
-    end = dataclasses.replace(whole, line=whole.end_line, column=whole.end_column)
-    return [Edit(start, before), Edit(end, after)]

@@ -6,28 +6,38 @@ import ast
 import re
 from dataclasses import dataclass, replace
 
-from suture.core.edit import Repair
+from suture.core.edit import Repair, as_choices
 from suture.core.phrases import shape
 from suture.edits import editing
-from suture.evidence.places import Place, place
+from suture.evidence.places import Place
 from suture.frameworks.errors import operands as wordings
 from suture.probe.evidence.dataflow import Call, Layer
-from suture.probe.evidence.stream import Site
 from suture.rules.operands.helpers import operand_edits as edits
 from suture.rules.operands.helpers.failed_operation import FailedOperation
 from suture.rules.operands.helpers.hidden_states import wrong_hidden_state
 from suture.rules.operands.helpers.label_columns import label_among_inputs
 from suture.rules.operands.helpers.mismatch import Mismatch
-from suture.rules.operands.helpers.operand_sources import is_known_to_work, shape_source
+from suture.rules.operands.helpers.operand_sources import (
+    is_known_to_work,
+    shape_source,
+)
 from suture.rules.operands.helpers.operands import Operand
 from suture.rules.operands.helpers.producers import (
-    Producer,
     constructor_place,
     element_count,
     size_origin,
 )
 from suture.rules.operands.helpers.slicing import Use
-from suture.source.syntax import dotted_name, last_name, scope_of
+from suture.rules.operands.helpers.torch_layer_edits import (
+    FLATTENING_OPS,
+    OUTPUT_SIZE_ARGUMENTS,
+    activates_nothing,
+    keep_batch_axis,
+    other_cause_of_width,
+    pass_result,
+    size_expression,
+)
+from suture.source.syntax import last_name
 
 _CHANNEL_AXIS = 1
 _LAST_AXIS = -1
@@ -41,10 +51,6 @@ _INPUT_SIZE_ARGUMENTS = (
     (r"(LSTM|GRU|RNN)(Cell)?", "input_size", 0, _LAST_AXIS),
     (r"MultiheadAttention", "embed_dim", 0, _LAST_AXIS),
 )
-# Each of these is the second argument of its layer.
-_OUTPUT_SIZE_ARGUMENTS = ("out_features", "out_channels", "hidden_size", "embedding_dim")
-_ACTIVATIONS = ("relu", "leakyrelu", "gelu", "silu", "elu", "tanh", "sigmoid")
-_FLATTENING_OPS = ("view", "reshape", "flatten", "Flatten", "ravel")
 
 
 @dataclass(frozen=True)
@@ -210,7 +216,7 @@ def _not_flattened(failed: FailedOperation, size: _InputSize, x: Operand) -> Mis
         f"{failed.name} takes {size.expected} features, but {shape(x.shape)} is not flattened",
         "a Linear layer only looks at the last axis",
         "flatten all axes but the batch first",
-        repairs,
+        as_choices(repairs, "" if fits_when_flat else "a pooling may be missing instead"),
     )
 
 
@@ -223,7 +229,7 @@ def _are_feature_maps(x: Operand) -> bool:
 
 
 def _batch_flattened(failed: FailedOperation, size: _InputSize, x: Operand) -> Mismatch | None:
-    flatten = next((each for each in x.producer.lineage() if each.op in _FLATTENING_OPS), None)
+    flatten = next((each for each in x.producer.lineage() if each.op in FLATTENING_OPS), None)
     if flatten is None or flatten.shape != x.shape or not flatten.inputs:
         return None
     before = flatten.inputs[0].shape
@@ -237,25 +243,8 @@ def _batch_flattened(failed: FailedOperation, size: _InputSize, x: Operand) -> M
         f"where {failed.name} takes {size.expected} features",
         "this flattens the batch axis too",
         "keep the first axis, with `.flatten(1)`",
-        _keep_batch_axis(flatten),
+        keep_batch_axis(flatten),
     )
-
-
-def _keep_batch_axis(flatten: Producer) -> list[Repair]:
-    if flatten.where is None:
-        return []
-    source, call = flatten.where.source, flatten.where.syntax
-    if source is None or not isinstance(call, ast.Call):
-        return []
-    if flatten.op == "Flatten":
-        return edits.set_argument(flatten.where, "start_dim", "1", 0)
-    if dotted_name(call.func) == "torch.flatten":
-        text = f"torch.flatten({source.segment(call.args[0])}, 1)"
-    elif isinstance(call.func, ast.Attribute) and dotted_name(call.func.value) != "torch":
-        text = f"{source.segment(call.func.value)}.flatten(1)"
-    else:
-        return []
-    return edits.rewrite(source, call, text, "keep the batch axis")
 
 
 def _misplaced_channels(failed: FailedOperation, size: _InputSize, x: Operand) -> Mismatch | None:
@@ -300,7 +289,7 @@ def _previous_layer_uses_same_axis(size: _InputSize, x: Operand) -> bool:
     if origin.layer is None or origin.shape != x.shape:
         return False
     options = origin.layer.options
-    if options.keys().isdisjoint(_OUTPUT_SIZE_ARGUMENTS):
+    if options.keys().isdisjoint(OUTPUT_SIZE_ARGUMENTS):
         return False
     output_axis = _CHANNEL_AXIS if "out_channels" in options else _LAST_AXIS
     return output_axis == size.axis
@@ -328,7 +317,7 @@ def _skipped_layer(failed: FailedOperation, size: _InputSize, x: Operand) -> Mis
                 f"that {process.layer_name(other.id)} makes",
                 "this has not been through that layer",
                 "pass on that layer's result",
-                _pass_result(failed, x.use, calls[-1].site) if calls else [],
+                pass_result(failed, x.use, calls[-1].site) if calls else [],
                 variant="skipped-layer",
                 other_layer=other,
             )
@@ -342,7 +331,7 @@ def _could_precede(other: Layer, size: _InputSize) -> bool:
         return False
     is_earlier = other_made.function == made.function and other_made.line < made.line
     is_sibling = other.name.rpartition(".")[0] == size.layer.name.rpartition(".")[0]
-    output_sizes = [other.options.get(argument) for argument in _OUTPUT_SIZE_ARGUMENTS]
+    output_sizes = [other.options.get(argument) for argument in OUTPUT_SIZE_ARGUMENTS]
     return is_earlier and is_sibling and size.expected in output_sizes
 
 
@@ -354,21 +343,10 @@ def _result_was_dropped(failed: FailedOperation, calls: list[Call], x: Operand) 
     return x.producer.node.id not in failed.process.graph.descendants(outputs)
 
 
-def _pass_result(failed: FailedOperation, argument: Use, call_site: Site | None) -> list[Repair]:
-    """Replace the argument by the variable to which the call at that site is assigned."""
-    statement = place(failed.process.sources, call_site).statement if call_site else None
-    if not isinstance(statement, ast.Assign) or not isinstance(argument.node, ast.Name):
-        return []
-    name = dotted_name(statement.targets[0])
-    if not name or statement not in ast.walk(scope_of(argument.source, argument.node)):
-        return []
-    return edits.rewrite(argument.source, argument.node, name, f"pass {name}")
-
-
 def _swapped_sizes(failed: FailedOperation, size: _InputSize, x: Operand) -> Mismatch | None:
     """The layer outputs the size that it is given, and takes the size that the next one takes."""
     where, options = size.made_at, size.layer.options
-    output = next((name for name in _OUTPUT_SIZE_ARGUMENTS if name in options), None)
+    output = next((name for name in OUTPUT_SIZE_ARGUMENTS if name in options), None)
     if output is None or size.axis >= len(x.shape) or options[output] != x.shape[size.axis]:
         return None
     later = (each for each in failed.process.layers.values() if _is_made_after(each, size.layer))
@@ -415,16 +393,16 @@ def _wrong_size_argument(failed: FailedOperation, size: _InputSize, x: Operand) 
     argument = edits.argument_of(where, size.argument, size.position)
     repairs = []
     if argument is not None and where.syntax and last_name(where.syntax) == size.layer.kind:
-        text = _size_expression(where, origin, actual)
+        text = size_expression(where, origin, actual)
         repairs = edits.set_argument(where, size.argument, text, size.position)
         definition = edits.definition_of_argument(where, argument)
         # The data's number of features is written once, where the model is made.
-        if definition and x.producer.is_input_data() and origin.op not in _FLATTENING_OPS:
+        if definition and x.producer.is_input_data() and origin.op not in FLATTENING_OPS:
             where, repairs = definition, []
             if isinstance(definition.syntax, ast.Constant):
                 summary = f"set {size.argument} to {actual}"
                 repairs = edits.rewrite(definition.source, definition.syntax, str(actual), summary)
-    if _activates_nothing(x.producer):
+    if activates_nothing(x.producer):
         repairs = []  # a layer is missing before the activation, and its size may be right
     return Mismatch(
         where,
@@ -432,43 +410,6 @@ def _wrong_size_argument(failed: FailedOperation, size: _InputSize, x: Operand) 
         f"but is given {shape(x.shape)}",
         f"its input has {actual}",
         f"set {size.argument} to {actual}, or change what comes before it",
-        repairs,
+        as_choices(repairs, other_cause_of_width(failed, x, size.expected, actual)),
         [(None if origin.is_input_data() else origin.where, f"The {actual} come from here")],
     )
-
-
-def _activates_nothing(producer: Producer) -> bool:
-    """Whether this is an activation of the data itself, or of another activation."""
-    steps = [each for each in producer.lineage() if each.op not in _FLATTENING_OPS]
-    if len(steps) < 2 or not _is_activation(steps[0]):
-        return False
-    return steps[1].is_input_data() or _is_activation(steps[1])
-
-
-def _is_activation(producer: Producer) -> bool:
-    return producer.op.lower().replace("_", "") in _ACTIVATIONS
-
-
-def _size_expression(constructor: Place, origin: Producer, size: int) -> str:
-    """How to write a size: as a product, by the variable that the previous layer uses, or as is."""
-    if origin.op in _FLATTENING_OPS and origin.inputs:
-        example_shape = origin.inputs[0].shape[1:]
-        if element_count(example_shape) == size:
-            return " * ".join(map(str, example_shape))
-    source = constructor.source
-    if origin.layer is None or origin.where is None or origin.where.source is not source:
-        return str(size)
-    if source is None or constructor.syntax is None:
-        return str(size)
-    for option in _OUTPUT_SIZE_ARGUMENTS:
-        argument = edits.argument_of(origin.where, option, 1)
-        output_size = origin.layer.options.get(option)
-        if argument is None or not dotted_name(argument) or not output_size:
-            continue
-        if scope_of(source, argument) is not scope_of(source, constructor.syntax):
-            continue
-        if size == output_size:
-            return dotted_name(argument)
-        is_bidirectional = size == 2 * output_size
-        return f"2 * {dotted_name(argument)}" if is_bidirectional else str(size)
-    return str(size)

@@ -36,6 +36,7 @@ def rename_keys(load: Restored, load_call: Place) -> Iterator[Repair]:
     if len(renaming) != 1:
         return
     old, new = renaming.popitem()
+    choice = f"{new} may be another part than {old}, of the same shape"
     where = checkpoint_construction(load_call) if load.format == CHECKPOINT else load_call
     if where is None or where.source is None or not isinstance(where.syntax, ast.Call):
         return
@@ -44,13 +45,17 @@ def rename_keys(load: Restored, load_call: Place) -> Iterator[Repair]:
         for item in call.keywords:
             if item.arg == new and old.isidentifier():
                 edit = editing.rename_keyword(source, item, old)
-                yield Repair(f"restore under the name {old}, as it was saved", (edit,))
+                yield Repair(
+                    f"restore under the name {old}, as it was saved", (edit,), choice=choice
+                )
         return
     state = call_argument(call, "state_dict", 0)
     if state is not None and last_name(call) == "load_state_dict":
         entries = f"for k, v in {editing.operand_text(source, state)}.items()"
         text = f'{{k.replace("{old}.", "{new}.", 1): v {entries}}}'
-        yield Repair(f"load {old} into {new}", (editing.replace(source, state, text),))
+        yield Repair(
+            f"load {old} into {new}", (editing.replace(source, state, text),), choice=choice
+        )
 
 
 def prove_all_loaded(faulty_load: Restored, after: Process) -> str:

@@ -115,7 +115,8 @@ def _make_optimiser_later(process: Process, details: OptimiserMadeTooEarly) -> I
     edits = [editing.insert_after(source, anchor, text)]
     if users == schedulers:  # otherwise the code in between still needs the first optimiser
         edits += [editing.remove_statement(source, statement) for statement in moved]
-    yield Repair("make the optimiser once the model is complete", tuple(edits))
+    choice = "" if users == schedulers else "the first optimiser may have a state that has to stay"
+    yield Repair("make the optimiser once the model is complete", tuple(edits), choice=choice)
 
 
 def _makes_scheduler(source: Source, statement: ast.stmt) -> bool:
@@ -142,7 +143,9 @@ def _pass_parameters(process: Process, details: WeightsNotPassed) -> Iterator[Re
         groups.insert(0, current)
     text = groups[0] if len(groups) == 1 else "[*" + ", *".join(groups) + "]"
     summary = "its own network" if details.replaces else "the missing weights"
-    yield Repair(f"give the optimiser {summary}", (editing.replace(source, argument, text),))
+    choice = "" if details.replaces else "those weights may be meant to stay as they are"
+    edit = editing.replace(source, argument, text)
+    yield Repair(f"give the optimiser {summary}", (edit,), choice=choice)
 
 
 def _is_only_choice(process: Process, details: WeightsNotPassed) -> bool:

@@ -1,0 +1,112 @@
+"""What a script prints is its author's own test of it, and has to speak for a repair.
+
+A score shows by itself whether it got better. Any other number does not, so an edit that clearly
+changes one needs a score that improves.
+"""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator, Sequence
+
+from suture.core.facets import Facet
+from suture.evidence.facets import facets
+from suture.fix import scores
+from suture.fix.proposal import Proposal
+from suture.proofs.trial import Unproved
+
+_NUMBER = re.compile(r"(?<![\w.])-?\d+(?:\.\d*)?(?:e[-+]?\d+)?")
+_WORD = re.compile(r"[a-z][a-z\d]+")
+_FAILED_TEST = re.compile(r"(?<![=\w])False\b")
+_MAY_BE_FALSE = {"nan", "inf", "cuda", "gpu", "training"}
+_OF_THE_RUN = re.compile(
+    r"\b(time|took|elapsed|sec(ond)?s?|ms|it/s|eta|memory|mb|epochs?|lr)\b|\ds\b"
+)
+# After a save or an export, these compare the file with the model.
+_OF_A_COPY = re.compile(r"diff|gap|deviat|mismatch|disagree|drift")
+_NEGLIGIBLE = 0.01
+# Factors by which a number changes: a better score accounts for the first, but not the second.
+_CLEARLY, _UTTERLY = 1.3, 10.0
+_HUGE = 1e6  # what a division by a guard gives
+
+
+def has_results(proposals: Sequence[Proposal], output: str) -> bool:
+    """Whether there is anything to compare with a run from before these repairs."""
+    if scores.has_scores(output):
+        return True
+    return bool(_results(proposals[-1], output)) and not any(map(_changes_every_result, proposals))
+
+
+def check_alone(proposals: Sequence[Proposal], before: str, after: str) -> None:
+    """This much can be asked even where the script crashed before it printed its results."""
+    scores.check_finite(before, after)
+    old = set(_own_lines(proposals[-1], before))
+    for line in _own_lines(proposals[-1], after):
+        may_be_false = _MAY_BE_FALSE.intersection(_WORD.findall(line.lower()))
+        if line not in old and _FAILED_TEST.search(line) and not may_be_false:
+            raise Unproved(f'the script then prints "{line}", which may be a test that fails')
+    if not any(proposal.is_a_choice for proposal in proposals):
+        return
+    if (gap := scores.gap(after)) and not scores.gap(before):
+        raise Unproved(f"the script then prints {gap}")
+    if any(proposal.subject == "numerics" for proposal in proposals):
+        for line in set(_own_lines(proposals[-1], after)) - old:
+            if any(abs(float(number)) > _HUGE for number in _NUMBER.findall(line)):
+                raise Unproved(f'the script then prints "{line}"')
+
+
+def check_against(proposals: Sequence[Proposal], before: str, after: str) -> None:
+    """Raises Unproved by the outputs of two runs that both got to their end."""
+    scores.check_no_worse(before, after, max(map(scores.growth_of_loss, proposals)))
+    if any(map(_changes_every_result, proposals)):
+        return
+    is_of_a_copy = all(proposal.subject in ("saving", "exporting") for proposal in proposals)
+    old, new = _results(proposals[-1], before), _results(proposals[-1], after)
+    pairs = [(words, old[words], new[words]) for words in old if words in new]
+    is_better = scores.has_improved(before, after)
+    if is_of_a_copy:
+        is_better |= any(_OF_A_COPY.search(words) and now < was for words, was, now in pairs)
+    for words, was, now in pairs:
+        if is_of_a_copy and _OF_A_COPY.search(words) and now < was:
+            continue
+        if max(was, now) > (_UTTERLY if is_better else _CLEARLY) * min(was, now) + _NEGLIGIBLE:
+            raise Unproved(
+                f'what the script prints after "{words}" goes from {was:g} to {now:g}, '
+                "and nothing shows that this is better"
+            )
+
+
+def _changes_every_result(proposal: Proposal) -> bool:
+    """Without the right steps, or with a NaN, the old results say nothing."""
+    was_idle = not proposal.before.derived(facets).trained and proposal.has_changed(Facet.TRAINED)
+    is_of_steps = any(map(proposal.has_changed, (Facet.STALE, Facet.APPLIED, Facet.ACCUMULATION)))
+    return was_idle or is_of_steps or proposal.subject == "numerics"
+
+
+def _results(proposal: Proposal, output: str) -> dict[str, float]:
+    """The last numbers that are no scores, by the words before them. Of several, the largest."""
+    found = {}
+    for line in map(str.lower, _own_lines(proposal, output)):
+        sizes: dict[str, float] = {}
+        start, is_score = 0, False
+        for number in () if _OF_THE_RUN.search(line) else _NUMBER.finditer(line):
+            if named := _WORD.findall(line[start : number.start()]):
+                is_score = scores.names_a_score(named)
+            words = " ".join(_WORD.findall(_NUMBER.sub("", line[: number.start()])))
+            if not is_score:
+                sizes[words] = max(sizes.get(words, 0), abs(float(number[0])))
+            start = number.end()
+        found.update(sizes)
+    return found
+
+
+def _own_lines(proposal: Proposal, output: str) -> Iterator[str]:
+    """Those that begin with a word from one of the script's strings. Libraries print too."""
+    constants = (node.value for source in proposal.sources for node in source.nodes(ast.Constant))
+    known = {w for text in constants if isinstance(text, str) for w in _WORD.findall(text.lower())}
+    for line in output.splitlines():
+        words = set(_WORD.findall(line.lower())[:2]) - {"true", "false", "tensor", "grad"}
+        is_quoted = line.startswith("    ")  # by a traceback
+        if words and not is_quoted and words <= known:
+            yield line.strip()
