@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from suture.fix.scores import check_finite, check_no_worse
+from suture.fix.scores import check_finite, check_no_worse, gap, has_improved
 from suture.proofs.trial import Unproved
 
 
@@ -42,6 +42,19 @@ def test_only_a_new_nan_counts():
     assert check_finite("", "3 bananas, np.nan") is None
     with pytest.raises(Unproved, match="NaN"):
         check_finite("Traceback", "scores [nan, 0.5]")
+
+
+def test_a_later_score_that_is_far_worse_is_a_gap():
+    assert "streamed error" in gap("batch error 0.01\nstreamed error 1.6")
+    assert "served accuracy" in gap("train accuracy 0.98, served accuracy 0.5")
+    assert gap("baseline error 1.6\nerror 0.01\nuntrained error 2.0") == ""
+    assert gap("train loss 0.001\nvalidation loss 0.9") == ""
+
+
+def test_an_improvement_goes_by_the_kind_of_score():
+    assert has_improved("accuracy 0.5", "accuracy 0.9") and has_improved("mse nan", "mse 3.0")
+    assert not has_improved("error 0.5", "error 0.9")
+    assert not has_improved("spread 0.5", "spread 0.1")
 
 
 def test_a_repair_that_spoils_the_scripts_own_score_is_only_suggested(mend):

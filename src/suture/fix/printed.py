@@ -1,7 +1,7 @@
 """What a script prints is its author's own test of it, and has to speak for a repair.
 
 A score shows by itself whether it got better. Any other number does not, so an edit that clearly
-changes one needs a score that improves.
+changes one needs a score or a loss that improves.
 """
 
 from __future__ import annotations
@@ -9,12 +9,16 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator, Sequence
+from statistics import fmean
 
 from suture.core.facets import Facet
 from suture.evidence.facets import facets
+from suture.evidence.process import Process
 from suture.fix import scores
 from suture.fix.proposal import Proposal
+from suture.probe.evidence.training import Losses
 from suture.proofs.trial import Unproved
+from suture.runner.trials import Attempt
 
 _NUMBER = re.compile(r"(?<![\w.])-?\d+(?:\.\d*)?(?:e[-+]?\d+)?")
 _WORD = re.compile(r"[a-z][a-z\d]+")
@@ -28,6 +32,8 @@ _OF_A_COPY = re.compile(r"diff|gap|deviat|mismatch|disagree|drift")
 _NEGLIGIBLE = 0.01
 # Factors by which a number changes: a better score accounts for the first, but not the second.
 _CLEARLY, _UTTERLY = 1.3, 10.0
+_OF_TRAINING = (Facet.STALE, Facet.APPLIED, Facet.ACCUMULATION, Facet.LOSS)
+_LAST = 5  # losses
 _HUGE = 1e6  # what a division by a guard gives
 
 
@@ -35,7 +41,7 @@ def has_results(proposals: Sequence[Proposal], output: str) -> bool:
     """Whether there is anything to compare with a run from before these repairs."""
     if scores.has_scores(output):
         return True
-    return bool(_results(proposals[-1], output)) and not any(map(_changes_every_result, proposals))
+    return bool(_results(proposals[-1], output)) and not any(map(_voids_the_results, proposals))
 
 
 def check_alone(proposals: Sequence[Proposal], before: str, after: str) -> None:
@@ -56,20 +62,23 @@ def check_alone(proposals: Sequence[Proposal], before: str, after: str) -> None:
                 raise Unproved(f'the script then prints "{line}"')
 
 
-def check_against(proposals: Sequence[Proposal], before: str, after: str) -> None:
+def check_against(proposals: Sequence[Proposal], first: Attempt, last: Attempt) -> None:
     """Raises Unproved by the outputs of two runs that both got to their end."""
+    before, after = first.ending.output, last.ending.output
     scores.check_no_worse(before, after, max(map(scores.growth_of_loss, proposals)))
-    if any(map(_changes_every_result, proposals)):
+    if any(map(_voids_the_results, proposals)):
         return
     is_of_a_copy = all(proposal.subject in ("saving", "exporting") for proposal in proposals)
     old, new = _results(proposals[-1], before), _results(proposals[-1], after)
     pairs = [(words, old[words], new[words]) for words in old if words in new]
-    is_better = scores.has_improved(before, after)
+    is_better = scores.has_improved(before, after) or _fits_better(first.process, last.process)
     if is_of_a_copy:
         is_better |= any(_OF_A_COPY.search(words) and now < was for words, was, now in pairs)
+    # A part that is meant to stay fixed, or noise that is meant, also costs some of the score.
+    may_be_meant = any(proposal.subject in ("modes", "steps") for proposal in proposals)
+    if is_better and not may_be_meant:
+        return
     for words, was, now in pairs:
-        if is_of_a_copy and _OF_A_COPY.search(words) and now < was:
-            continue
         if max(was, now) > (_UTTERLY if is_better else _CLEARLY) * min(was, now) + _NEGLIGIBLE:
             raise Unproved(
                 f'what the script prints after "{words}" goes from {was:g} to {now:g}, '
@@ -77,11 +86,21 @@ def check_against(proposals: Sequence[Proposal], before: str, after: str) -> Non
             )
 
 
-def _changes_every_result(proposal: Proposal) -> bool:
-    """Without the right steps, or with a NaN, the old results say nothing."""
+def _fits_better(before: Process, after: Process) -> bool:
+    """Whether training ends on a clearly lower loss. Not every script prints it."""
+    old, new = ([x for part in run.all(Losses) for x in part.values] for run in (before, after))
+    return bool(old and new) and fmean(new[-_LAST:]) < fmean(old[-_LAST:]) / _CLEARLY
+
+
+def _voids_the_results(proposal: Proposal) -> bool:
+    """With wrong steps, a wrong loss, a NaN or half a model, old results say nothing."""
+    if proposal.subject == "exporting":
+        return proposal.finding.rule != "frozen-value"  # that may be a calibration
     was_idle = not proposal.before.derived(facets).trained and proposal.has_changed(Facet.TRAINED)
-    is_of_steps = any(map(proposal.has_changed, (Facet.STALE, Facet.APPLIED, Facet.ACCUMULATION)))
-    return was_idle or is_of_steps or proposal.subject == "numerics"
+    was_idle |= proposal.finding.rule == "gradients-unapplied"
+    return (
+        was_idle or any(map(proposal.has_changed, _OF_TRAINING)) or proposal.subject == "numerics"
+    )
 
 
 def _results(proposal: Proposal, output: str) -> dict[str, float]:

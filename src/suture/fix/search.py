@@ -354,7 +354,7 @@ class Search:
             what = "running the script as it was without cuts, for its scores"
             first = self._trial_of(first.draft, False, what, lambda diagnosis: True)
         if first.attempt.finished and first.attempt.shortened == last.attempt.shortened:
-            printed.check_against(proposals[-len(ran) :], first.attempt.ending.output, output)
+            printed.check_against(proposals[-len(ran) :], first.attempt, last.attempt)
 
     def _check_plainly(self, last: State) -> None:
         """The last run is in a new interpreter: a plain one, or else a rehearsal."""

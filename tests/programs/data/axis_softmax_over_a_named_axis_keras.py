@@ -10,5 +10,5 @@ model = keras.Sequential([
 model.compile("adam", "mse")
 x = np.random.RandomState(0).rand(16, 4).astype("float32")
 model.fit(x, np.eye(3)[x[:, :3].argmax(1)], verbose=0)
-# fix: Softmax(axis=1)
+# suggest: Softmax(axis=1)
 # env: keras-torch

@@ -1,5 +1,5 @@
 # env: tf tf2.8
-# fix: Softmax(axis=1)
+# suggest: Softmax(axis=1)
 import numpy as np
 from tensorflow import keras
 

@@ -19,4 +19,4 @@ class Tower(nn.Module):
 model = nn.Sequential(Tower(3), nn.Linear(4, 1))
 model(torch.rand(2, 4))
 torch.jit.script(model).save("tower.pt")
-# fix: for i, (conv, norm) in enumerate(zip(self.convs, self.norms)):
+# suggest: for i, (conv, norm) in enumerate(zip(self.convs, self.norms)):

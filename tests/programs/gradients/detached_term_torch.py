@@ -9,4 +9,4 @@ for x in torch.randn(6, 8, 4):
     optimiser.zero_grad()
     loss.backward()
     optimiser.step()
-# fix: spread = code.square().mean()
+# suggest: spread = code.square().mean()

@@ -10,4 +10,4 @@ for _ in range(3):
     optimiser.zero_grad()
     F.mse_loss(head(features), x[:, :1]).backward()
     optimiser.step()
-# fix:     features = encoder(x).tanh()
+# suggest:     features = encoder(x).tanh()

@@ -22,5 +22,5 @@ for chunk in torch.randn(4, 5, 2, 1):
     optimiser.zero_grad()
     F.mse_loss(guess, chunk).backward(retain_graph=True)
     optimiser.step()
-# fix: memory = tuple(part.detach() for part in memory)
-# fix: .backward()
+# suggest: memory = tuple(part.detach() for part in memory)
+# suggest: .backward()

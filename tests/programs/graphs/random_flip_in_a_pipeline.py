@@ -1,4 +1,4 @@
-# fix: if tf.random.uniform([]) < 0.5:
+# suggest: if tf.random.uniform([]) < 0.5:
 import random
 
 import tensorflow as tf

@@ -1,5 +1,5 @@
 # env: tf tf2.8
-# fix: tf.random.normal([2], 0.0, 0.1)
+# suggest: tf.random.normal([2], 0.0, 0.1)
 import numpy as np
 import tensorflow as tf
 

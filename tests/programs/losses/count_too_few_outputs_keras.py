@@ -12,4 +12,4 @@ model.add(layers.Dense(8, activation="relu", input_shape=(4,)))
 model.add(layers.Dense(4, activation="softmax"))  # error[class-count] go up to 4
 model.compile("adam", "sparse_categorical_crossentropy")
 model.fit(data, verbose=0)
-# fix: Dense(5, activation="softmax")
+# suggest: Dense(5, activation="softmax")

@@ -8,4 +8,4 @@ first, second, same = torch.randn(16, 4), torch.randn(16, 4), torch.arange(16) %
 loss = nn.CosineEmbeddingLoss()(net(first), net(second), same)  # error[label-domain] -1 and 1
 loss.backward()
 optimiser.step()
-# fix: 2 * same - 1
+# suggest: 2 * same - 1

@@ -9,4 +9,4 @@ model = nn.Sequential(nn.Linear(3, 3), nn.LogSoftmax(dim=1))
 optimiser = torch.optim.SGD(model.parameters(), lr=0.1)
 nn.NLLLoss()(model(x), y).backward()  # error[label-format] one-hot
 optimiser.step()
-# fix: y.argmax(dim=1)
+# suggest: y.argmax(dim=1)

@@ -14,4 +14,4 @@ model = keras.Sequential(
 )
 model.compile("adam", "sparse_categorical_crossentropy")
 model.fit(rng.rand(16, 5, 5, 1), np.arange(16) % 3, verbose=0)
-# fix: layers.Flatten(),
+# suggest: layers.Flatten(),

@@ -8,4 +8,4 @@ model = keras.Sequential([keras.Input((3,))])
 model.add(layers.Dense(8))  # error[output-shape] broadcasts
 model.compile("adam", "mae")
 model.fit(rng.rand(32, 3), rng.rand(32), verbose=0)
-# fix: layers.Dense(1)
+# suggest: layers.Dense(1)

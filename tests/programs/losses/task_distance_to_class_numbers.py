@@ -7,4 +7,4 @@ rng = np.random.RandomState(0)
 model = keras.Sequential([keras.Input((4,)), layers.Dense(3, activation="softmax")])
 model.compile("adam", keras.losses.MeanSquaredError())  # error[loss-task] number of a class
 model.fit(rng.rand(32, 4), np.arange(32) % 3, verbose=0)
-# fix: keras.losses.SparseCategoricalCrossentropy()
+# suggest: keras.losses.SparseCategoricalCrossentropy()

@@ -8,5 +8,5 @@ x = rng.rand(32, 4)
 model = keras.Sequential([keras.Input((4,)), layers.Dense(4, activation="softmax")])
 model.compile("adam", "categorical_crossentropy")  # warning[loss-task] several
 model.fit(x, (x > 0.5).astype("float32"), verbose=0)
-# fix: activation="sigmoid"
-# fix: "binary_crossentropy"
+# suggest: activation="sigmoid"
+# suggest: "binary_crossentropy"

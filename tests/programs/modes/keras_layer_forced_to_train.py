@@ -1,4 +1,4 @@
-# fix: self.norm(x, training=training)
+# suggest: self.norm(x, training=training)
 import keras
 import numpy as np
 

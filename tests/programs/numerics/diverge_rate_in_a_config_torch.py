@@ -17,4 +17,4 @@ for _ in range(60):
     optimiser.zero_grad()
     nn.functional.mse_loss(net(x), x[:, :1]).backward()
     optimiser.step()
-# fix: lr: float = 0.1
+# suggest: lr: float = 0.1

@@ -13,4 +13,4 @@ for step in range(1, 211):
     optimiser.zero_grad()
     (loss + 0.1 * spread).backward()
     optimiser.step()
-# fix: (known.sum() + 1e-8)
+# suggest: (known.sum() + 1e-8)

@@ -12,4 +12,4 @@ for _ in range(100):
     optimiser.zero_grad()
     loss.backward()
     optimiser.step()
-# fix: y * torch.log(p + 1e-7) + (1 - y) * torch.log(1 - p + 1e-7)
+# suggest: y * torch.log(p + 1e-7) + (1 - y) * torch.log(1 - p + 1e-7)

@@ -11,4 +11,4 @@ model.add(keras.layers.Dense(4, input_shape=(8,)))  # error[shape-mismatch] is g
 model.add(keras.layers.Dense(1))
 model.compile("adam", "mse")
 model.fit(np.random.rand(16, 9), np.random.rand(16, 1), verbose=0)
-# fix: input_shape=(9,)
+# suggest: input_shape=(9,)

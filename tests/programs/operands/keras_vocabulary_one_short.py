@@ -14,4 +14,4 @@ model = keras.Sequential(
 )
 model.compile("sgd", "mse")
 model.fit(ids, np.random.rand(8, 1), verbose=0)
-# fix: Embedding(len(words) + 1, 2)
+# suggest: Embedding(len(words) + 1, 2)

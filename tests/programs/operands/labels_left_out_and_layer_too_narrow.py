@@ -9,4 +9,4 @@ model = nn.Linear(4, 1)  # error[shape-mismatch] in_features=4
 optimiser = torch.optim.Adam(model.parameters())
 F.mse_loss(model(x), y).backward()
 optimiser.step()
-# fix: nn.Linear(5, 1)
+# suggest: nn.Linear(5, 1)

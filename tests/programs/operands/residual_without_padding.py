@@ -15,4 +15,4 @@ class Block(nn.Module):
 
 
 Block()(torch.rand(2, 4, 8, 8))
-# fix: nn.Conv2d(4, 4, 3, padding="same")
+# suggest: nn.Conv2d(4, 4, 3, padding="same")

@@ -7,4 +7,4 @@ def shares(counts):
 
 
 shares(torch.rand(5, 3))
-# fix: counts.sum(dim=1, keepdim=True)
+# suggest: counts.sum(dim=1, keepdim=True)

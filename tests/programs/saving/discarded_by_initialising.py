@@ -24,4 +24,4 @@ if os.path.exists("start.pt"):
     other.load_state_dict(own)
 else:
     other.apply(init_weights)
-# fix: net.apply(init_weights)
+# suggest: net.apply(init_weights)

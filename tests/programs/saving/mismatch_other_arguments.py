@@ -17,4 +17,4 @@ def serve():
 
 
 serve()
-# fix: tagger = Tagger(WORDS, width=16)
+# suggest: tagger = Tagger(WORDS, width=16)

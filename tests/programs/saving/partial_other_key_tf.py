@@ -15,4 +15,4 @@ path = tf.train.Checkpoint(net=first).save("run/ckpt")
 second = Line()
 tf.train.Checkpoint(model=second).restore(path).expect_partial()  # error[partial-restore] none of the 1 weight
 second(1.0)
-# fix: tf.train.Checkpoint(net=second)
+# suggest: tf.train.Checkpoint(net=second)

@@ -9,4 +9,4 @@ def trunk():
 torch.save(trunk().state_dict(), "trunk.pt")
 classifier = nn.ModuleDict({"trunk": trunk(), "head": nn.Linear(4, 2)})
 classifier.load_state_dict(torch.load("trunk.pt"), strict=False)  # error[key-prefix] "trunk."
-# fix: classifier.trunk.load_state_dict(
+# suggest: classifier.trunk.load_state_dict(

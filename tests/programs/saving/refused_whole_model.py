@@ -10,4 +10,4 @@ net = Net(4).eval()
 torch.save(net, "net.pt")  # error[refused-on-load] a whole Net
 served = torch.load("net.pt")
 assert torch.equal(served(torch.ones(2)), net(torch.ones(2)))
-# fix: served.load_state_dict(torch.load("net.pt"))
+# suggest: served.load_state_dict(torch.load("net.pt"))

@@ -1,5 +1,5 @@
 # env: tf tf2.8
-# fix: data = data.batch(32).prefetch(1)
+# suggest: data = data.batch(32).prefetch(1)
 import numpy as np
 import tensorflow as tf
 

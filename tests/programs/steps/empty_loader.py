@@ -1,4 +1,4 @@
-# fix: DataLoader(TensorDataset(x, x[:, :1]), batch_size=64, shuffle=True)
+# suggest: DataLoader(TensorDataset(x, x[:, :1]), batch_size=64, shuffle=True)
 import torch
 from torch.utils.data import DataLoader, TensorDataset
 

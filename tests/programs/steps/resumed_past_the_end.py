@@ -1,4 +1,4 @@
-# fix: epochs=first.epoch[-1] + 1 + 2
+# suggest: epochs=first.epoch[-1] + 1 + 2
 import keras
 import numpy as np
 

@@ -10,4 +10,4 @@ for x in torch.randn(6, 16, 4):
     optimiser.zero_grad()
     F.mse_loss(model(x), x[:, :1]).backward()
     optimiser.step()
-# fix: Adam([*model[1].parameters(), *model[2].parameters()])
+# suggest: Adam([*model[1].parameters(), *model[2].parameters()])

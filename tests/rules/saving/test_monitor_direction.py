@@ -40,6 +40,8 @@ def test_the_worst_value_is_taken_for_the_best(call, right):
         "ModelCheckpoint(monitor=watched, save_top_k=-1)",
         "EarlyStopping(monitor='neg_loss', mode='max')",
         "EarlyStopping(monitor='iou_loss')",
+        "EarlyStopping(monitor='val/acc_gap')",
+        "ModelCheckpoint(monitor=watched, filename='worst')",
         "transformers.TrainingArguments(metric_for_best_model='eval_loss')",
         "transformers.TrainingArguments(metric_for_best_model='wer', greater_is_better=False)",
         "my_callbacks.EarlyStopping(monitor='val_acc')",

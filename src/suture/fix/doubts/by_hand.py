@@ -43,7 +43,9 @@ def doubts(proposal: Proposal) -> Iterator[str]:
                 continue
             if is_about_modes and _is_of_a_mode(node):
                 yield _doubt(proposal, source, node, "a layer's statistics or settings")
-            if is_about_steps and _GRADIENTS.fullmatch(node.attr):
+            # `autograd.grad` returns a gradient, and leaves those of the weights alone.
+            is_returned = last_name(node.value) == "autograd"
+            if is_about_steps and _GRADIENTS.fullmatch(node.attr) and not is_returned:
                 yield _doubt(proposal, source, node, "gradients")
             if proposal.has_changed(Facet.RATE) and _sets_the_rate(source, node):
                 yield _doubt(proposal, source, node, "the rate")

@@ -80,8 +80,10 @@ def _other_models(proposal: Proposal) -> Iterator[str]:
         owner = source.parents.get(function)
         maker = owner if isinstance(owner, ast.ClassDef) else function
         kinds = {layer.kind for layer in proposal.last.layers.values()}
-        makes_layers = not kinds.isdisjoint({getattr(maker, "name", ""), *names_in(statement)})
-        callers = _callers(proposal, getattr(maker, "name", "?")) if makes_layers else {}
+        given = {each.arg for each in ast.walk(maker) if isinstance(each, ast.arg)}
+        layers = (n for n in ast.walk(maker) if isinstance(n, ast.Call) and last_name(n) in kinds)
+        varies = any(names_in(layer) & given for layer in layers)
+        callers = _callers(proposal, getattr(maker, "name", "?")) if varies else {}
         if len(callers) > 1:
             text, place = callers.popitem()
             yield f"{place} makes another model with `{text}`, which would change too"

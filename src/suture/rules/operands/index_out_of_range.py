@@ -7,9 +7,9 @@ that are given to `fit` are also compared with a model's first layer.
 
 If the script adds tokens to the tokenizer of a `transformers` model, the finding is there, and the
 repair resizes the model's embeddings. Any other table is enlarged only when it is exactly one row
-short. A larger gap may mean that the ids are wrong, which only you can tell. On a GPU, PyTorch
-reports the error at a later line, without the index. Ids are then checked only in the first steps:
-for a later batch, run once on the CPU.
+short, and keeps row 0 for padding. Anything else may mean that the ids are wrong, which only you
+can tell. On a GPU, PyTorch reports the error at a later line, without the index. Ids are then
+checked only in the first steps: for a later batch, run once on the CPU.
 
 ## Faulty
 

@@ -256,7 +256,7 @@ def _is_handed_in(source: Source, assignment: ast.Assign) -> bool:
     items = getattr(value, "elts", None) or getattr(value, "values", None) or []
     if isinstance(value, (ast.ListComp, ast.DictComp)):
         items = [value.elt if isinstance(value, ast.ListComp) else value.value]
-    elif dotted_name(value) or (last_name(value) in ("list", "dict") and getattr(value, "args", 0)):
+    elif dotted_name(value) or (last_name(value) == "list" and ast.unparse(value) != "list()"):
         items = [value]
     made = [assigned_value(source, item) for item in items]
     return any(dotted_name(each) or last_name(each) in ("deepcopy", "list") for each in made)
