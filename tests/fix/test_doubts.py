@@ -30,7 +30,7 @@ for step in range(4):
         {},
     ),
     "pool unused": (
-        "`self.pool`",
+        "a pooling or a stride",
         """
 class Net(nn.Module):
     def __init__(self):
@@ -68,7 +68,7 @@ for step in range(4):
         {},
     ),
     "marker label": (
-        "highest label",
+        "rows to ignore",
         """
 UNLABELLED = 2
 Y[::5] = UNLABELLED
@@ -111,7 +111,7 @@ print(model(X).argmax(1))
         {},
     ),
     "log target meant": (
-        "applies exp",
+        "lack a scaling",
         """
 model, price = nn.Sequential(nn.Linear(4, 1), nn.Tanh()), X[:, :1].tanh().exp()
 opt = torch.optim.SGD(model.parameters(), 0.1)
@@ -201,7 +201,7 @@ if "--report" in sys.argv:
         {},
     ),
     "labels compared": (
-        "would not convert",
+        "no label at all",
         """
 model, signs = nn.Linear(4, 1), 2.0 * Y[:, None] - 1
 opt = torch.optim.SGD(model.parameters(), 0.1)
@@ -299,7 +299,7 @@ print(Net()(torch.randn(5, 1, 4)))
         },
     ),
     "surrogate term": (
-        "with its gradient too",
+        "only to be shown",
         """
 model = nn.Linear(4, 2)
 opt = torch.optim.SGD(model.parameters(), 0.1)
@@ -314,7 +314,7 @@ for step in range(4):
         {},
     ),
     "cached features": (
-        "frozen_encoder",
+        "keep its first value",
         """
 frozen_encoder, head = nn.Linear(4, 4), nn.Linear(4, 2)
 features = frozen_encoder(X)
@@ -328,7 +328,7 @@ for step in range(4):
         {},
     ),
     "set attention": (
-        "first axis",
+        "as one set",
         """
 class Net(nn.Module):
     def __init__(self):
@@ -349,7 +349,7 @@ for step in range(4):
         {},
     ),
     "ids from one": (
-        "takes the rows",
+        "one too high",
         """
 ITEMS = ["a", "b", "c", "d", "e"]
 ids = torch.arange(32) % 5 + 1
@@ -415,7 +415,7 @@ if "--export" in sys.argv:
         {},
     ),
     "standardised twice": (
-        "unguarded",
+        "makes the operand 0",
         """
 X[:, 3] = 1
 model = nn.Linear(4, 2)
@@ -446,7 +446,7 @@ for step in range(4):
         {},
     ),
     "decoder kept as loaded": (
-        "reads decoder.weight",
+        "meant to stay",
         """
 encoder, decoder = nn.Linear(4, 2), nn.Linear(2, 4)
 start = decoder.weight.clone()
@@ -525,7 +525,7 @@ print(local(X + 5).argmax(1))
         {},
     ),
     "trained at one length": (
-        "trained at one size",
+        "only one size",
         """
 import onnxruntime
 
@@ -572,7 +572,7 @@ for step in range(4):
         {},
     ),
     "another file fits": (
-        "the file may be wrong",
+        "the file or the load",
         """
 def network(width=4):
     return nn.Sequential(nn.Linear(4, width), nn.Tanh(), nn.Linear(width, 2))
@@ -691,7 +691,7 @@ model.compile("sgd", "mse")
 @pytest.mark.parametrize(
     ("words", "text"),
     [
-        ("each step may have a label", "model.fit(series, series[..., 0].cumsum(1), verbose=0)\n"),
+        ("the output or the labels", "model.fit(series, series[..., 0].cumsum(1), verbose=0)\n"),
         (
             "finds files by their names",
             "model.fit(series, series.mean(1), verbose=0)\n"

@@ -120,8 +120,7 @@ def test_keras_predictions_are_compared(mend, env):
 def test_edits_may_span_files(mend):
     model, _, training = ROUNDED.partition("\n\nmodel = ")
     training = "import torch\nfrom parts import Counter\n\nmodel = " + training
-    penalised = training.replace(".mean()", ".mean() + model(x).abs().mean().item()")
-    mended = mend(penalised, parts=model)
+    mended = mend(training.replace("zero_grad()", "zero_grad"), parts=model)
     assert len(mended.outcome.draft.changes) == 2, str(mended)
     assert not mended.alarms
 

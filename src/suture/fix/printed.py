@@ -18,6 +18,7 @@ from suture.fix import scores
 from suture.fix.proposal import Proposal
 from suture.probe.evidence.training import Losses
 from suture.proofs.trial import Unproved
+from suture.rules.saving.helpers.lost_state import Provenance
 from suture.runner.trials import Attempt
 
 _NUMBER = re.compile(r"(?<![\w.])-?\d+(?:\.\d*)?(?:e[-+]?\d+)?")
@@ -29,7 +30,7 @@ _OF_THE_RUN = re.compile(
 )
 # After a save or an export, these compare the file with the model.
 _OF_A_COPY = re.compile(r"diff|gap|deviat|mismatch|disagree|drift")
-_NEGLIGIBLE = 0.01
+_NEGLIGIBLE, _SLIGHT = 0.001, 0.05  # as differences
 # Factors by which a number changes: a better score accounts for the first, but not the second.
 _CLEARLY, _UTTERLY = 1.3, 10.0
 _OF_TRAINING = (Facet.STALE, Facet.APPLIED, Facet.ACCUMULATION, Facet.LOSS)
@@ -79,7 +80,9 @@ def check_against(proposals: Sequence[Proposal], first: Attempt, last: Attempt) 
     if is_better and not may_be_meant:
         return
     for words, was, now in pairs:
-        if max(was, now) > (_UTTERLY if is_better else _CLEARLY) * min(was, now) + _NEGLIGIBLE:
+        low, high = sorted((was, now))
+        is_clear = high > _CLEARLY * low + _SLIGHT
+        if high > _UTTERLY * low + _NEGLIGIBLE or (is_clear and not is_better):
             raise Unproved(
                 f'what the script prints after "{words}" goes from {was:g} to {now:g}, '
                 "and nothing shows that this is better"
@@ -96,6 +99,10 @@ def _voids_the_results(proposal: Proposal) -> bool:
     """With wrong steps, a wrong loss, a NaN or half a model, old results say nothing."""
     if proposal.subject == "exporting":
         return proposal.finding.rule != "frozen-value"  # that may be a calibration
+    if proposal.finding.rule == "unsaved-state":
+        return proposal.finding.details.state.provenance is Provenance.RANDOM
+    if proposal.finding.rule == "incomplete-config":
+        return True
     was_idle = not proposal.before.derived(facets).trained and proposal.has_changed(Facet.TRAINED)
     was_idle |= proposal.finding.rule == "gradients-unapplied"
     return (
