@@ -20,15 +20,24 @@ def fit(model, loss_of):
 
 """
 PROGRAMS = {
-    "the write in place fed the skip connection": (
+    "a fixed filter would be initialised": (
         "the loss of step 1",
         """
-class Block(nn.Linear):
-    def forward(self, x):
-        hidden = torch.tanh(super().forward(x))
-        return hidden.add_(1.0).square() + hidden
+def draw(layer):
+    if isinstance(layer, nn.Linear):
+        nn.init.normal_(layer.weight)
 
-fit(Block(4, 4), lambda model: F.mse_loss(model(X), X))
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.stages = [nn.Linear(4, 4).requires_grad_(False), nn.Linear(4, 4)]
+        self.head = nn.Linear(4, 4)
+        self.apply(draw)
+
+    def forward(self, x):
+        return self.head(self.stages[1](self.stages[0](x)).tanh())
+
+fit(Net(), lambda model: F.mse_loss(model(X), X))
 """,
     ),
     "a spread that only dropout gives": (

@@ -12,6 +12,7 @@ from suture.proofs.trial import Unproved
     ("before", "after", "words"),
     [
         ("epoch 3: loss 0.20 val_acc 0.95", "epoch 3: loss 0.21 val_acc 0.50", "0.95 to 0.5"),
+        ("shifted: 198 of 200 right", "shifted: 100 of 200 right", "0.99 to 0.5"),
         ("test accuracy: 96%", "test accuracy: 40%", "96 to 40"),
         ("site 1 error 0.0\nsite 2 error 0.0", "site 1 error 0.0\nsite 2 error 195.8", "to 195.8"),
         ("{'mae': 1e-03}", "{'mae': nan}", "to nan"),

@@ -1,7 +1,8 @@
 """A repair that only changes how something is written has to compute the very same losses.
 
-A tensor that was written in place may have had another name, and an `int` that is taken out for an
-exporter may have rounded. No facet shows that, but the loss does.
+A tensor that was written in place may have had another name, an `int` that is taken out for an
+exporter may have rounded, and a layer that is registered may be initialised anew. No facet shows
+that, but the loss does.
 """
 
 from __future__ import annotations
@@ -13,8 +14,18 @@ from suture.evidence.process import Process
 from suture.fix.proposal import Proposal
 from suture.probe.evidence.training import Losses
 
-# These repairs change the gradients, and leave the forward pass as it is.
-_SAME_FORWARD = ("gradient-cut", "graph-reused", "inplace-edit")
+# These repairs change what trains or what is saved, and leave the first forward pass as it is.
+_SAME_FORWARD = (
+    "gradient-cut",
+    "gradients-not-cleared",
+    "gradients-unapplied",
+    "graph-reused",
+    "incomplete-config",
+    "inplace-edit",
+    "snapshot-not-copied",
+    "unoptimised-weight",
+    "untracked-weight",
+)
 _SAME_TRAINING = (
     "aliased-container",
     "graph-kept",

@@ -17,6 +17,7 @@ from suture.fix.proposal import Proposal
 from suture.proofs.trial import Unproved
 
 _NUMBER = re.compile(r"(?<![\w.])-?(?:\d+\.\d*(?:e[-+]?\d+)?|\d+e[-+]?\d+|\d+(?=%)|nan\b|inf\b)")
+_COUNTED = re.compile(r"(\d+) ?(?:of|/) ?([1-9]\d*) (?:right|correct)")
 _NAN = re.compile(r"(?<![\w.])nan\b")
 _WORD = re.compile(r"[a-z][a-z\d]*")
 _LOSSES = {"loss", "nll", "perplexity", "ppl"}
@@ -97,7 +98,7 @@ def names_a_score(words: Iterable[str]) -> bool:
 def _scores(output: str) -> dict[tuple[str, str], list[float]]:
     """By the words before each on its line, and the one of them that names the score."""
     found = defaultdict(list)
-    for line in output.lower().splitlines():
+    for line in _COUNTED.sub(_as_accuracy, output.lower()).splitlines():
         start = 0
         for number in _NUMBER.finditer(line):
             words = _WORD.findall(line[start : number.start()])
@@ -107,3 +108,7 @@ def _scores(output: str) -> dict[tuple[str, str], list[float]]:
                 found[context, names[-1]].append(float(number[0]))
             start = number.end()
     return found
+
+
+def _as_accuracy(counted: re.Match[str]) -> str:
+    return f"accuracy {int(counted[1]) / int(counted[2]):.4f}"

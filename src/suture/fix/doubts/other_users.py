@@ -7,6 +7,7 @@ only if a model is used as a whole, and what the edit changes is made, called an
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 
 from suture.core.facets import Facet
@@ -16,7 +17,14 @@ from suture.fix.proposal import Proposal, names_in
 from suture.probe.evidence.losses import LossCall
 from suture.source import uses
 from suture.source.files import Source
-from suture.source.syntax import dotted_name, enclosing, last_name, own_nodes, scope_of
+from suture.source.syntax import (
+    dotted_name,
+    enclosing,
+    last_name,
+    own_nodes,
+    scope_of,
+    statement_of,
+)
 from suture.source.use_def import name_definitions
 
 # These decide how the inputs and outputs of a layer are laid out.
@@ -26,6 +34,8 @@ _OF_A_MODEL = (Facet.WEIGHTS, Facet.PREDICTIONS, Facet.SHAPES, Facet.EVALUATION_
 # What may be done with a part of a model, whatever that part computes.
 _OF_ANY_PART = {"parameters", "named_parameters", "requires_grad_", "trainable", "eval", "train"}
 _OF_ANY_PART |= {"to", "apply", "state_dict", "load_state_dict"}
+_REGISTERING_RULES = ("untracked-weight", "unsaved-state", "layer-made-in-forward")
+_WALKS = re.compile(r"(named_)?(modules|children|parameters|buffers)|layers|(trainable_)?weights")
 _STOPS = {"detach", "stop_gradient", "no_grad", "inference_mode"}
 
 
@@ -41,6 +51,8 @@ def doubts(proposal: Proposal) -> Iterator[str]:
         yield from _other_readers(proposal)
     if proposal.finding.rule == "aliased-container":
         yield from _read_through_the_model(proposal)
+    if proposal.finding.rule in _REGISTERING_RULES:
+        yield from _walks_over_the_model(proposal)
     if proposal.finding.rule == "gradient-cut":
         yield from _other_paths_of_the_gradient(proposal)
 
@@ -126,6 +138,24 @@ def _read_through_the_model(proposal: Proposal) -> Iterator[str]:
             is_read = node.attr == name and isinstance(node.ctx, ast.Load)
             if is_read and last_name(node.value) in proposal.model_names:
                 yield f"{proposal.where(source, node)} reads `{name}`, and would not see it change"
+
+
+def _walks_over_the_model(proposal: Proposal) -> Iterator[str]:
+    """What a model newly lists is reached by code that initialises, freezes or prunes all of it."""
+    for source in proposal.sources:
+        for node in source.nodes(ast.Attribute):
+            statement = statement_of(source, node)
+            is_loop = isinstance(statement, ast.For) and node in ast.walk(statement.iter)
+            is_own = dotted_name(node) == "self.layers"  # a list of the user's
+            walks = is_loop and _WALKS.fullmatch(node.attr) and not is_own
+            is_of_model = last_name(node.value) in ("self", *proposal.model_names)
+            if (walks and not _only_prints(statement)) or (node.attr == "apply" and is_of_model):
+                place = proposal.where(source, node)
+                yield f"{place} goes over the whole model, and would reach this part too"
+
+
+def _only_prints(loop: ast.AST | None) -> bool:
+    return all(last_name(getattr(each, "value", each)) == "print" for each in vars(loop)["body"])
 
 
 def _other_paths_of_the_gradient(proposal: Proposal) -> Iterator[str]:
