@@ -218,7 +218,7 @@ print(((model(X) > 0).float() == signs).float().mean())
         "has 2 uses",
         """
 model = nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4), nn.Linear(4, 2))
-loader = torch.utils.data.DataLoader(list(zip(X[:9], Y)), batch_size=4)
+loader = torch.utils.data.DataLoader(list(zip(X[:9], Y)), batch_size=4, shuffle=True)
 opt = torch.optim.SGD(model.parameters(), 0.1)
 for x, y in loader:
     opt.zero_grad()
@@ -593,7 +593,7 @@ print(served(X))
         {},
     ),
     "layer called in two layouts": (
-        "calls the same layer",
+        "by itself",
         """
 class Net(nn.Module):
     def __init__(self):

@@ -40,6 +40,19 @@ class Net(nn.Module):
 fit(Net(), lambda model: F.mse_loss(model(X), X))
 """,
     ),
+    "the copy would miss a later calibration": (
+        "in a way of its own",
+        """
+model = nn.Linear(4, 4)
+model.register_buffer("limit", torch.zeros(()))
+for stage in range(2):
+    fit(model, lambda model: F.mse_loss(model(X), X))
+    if stage == 0:
+        best = model.state_dict()
+model.limit.fill_(0.7)
+torch.save(best, "best.pt")
+""",
+    ),
     "a spread that only dropout gives": (
         'prints after "spread"',
         """
@@ -64,7 +77,7 @@ print("fits the device:", sum(weight.numel() for weight in model.parameters()) =
         """
 model = nn.Sequential(nn.Linear(6, 8), nn.Linear(8, 4))
 fit(model, lambda model: F.mse_loss(model(X), X))
-torch.save(model[0].weight.data[:, -2:], "last_two_sensors.pt")
+features = model[0](X)
 """,
     ),
     "a column too many": (

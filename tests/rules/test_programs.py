@@ -76,7 +76,7 @@ def test_repair(mend, snapshots, path, env):
     assert not mended.outcome.diagnosis.faults, str(mended)
     if expected == ["none"]:
         assert not mended.outcome.proved, str(mended)
-    elif "\n# suggest: " in text:
+    elif "# suggest: " in text:
         assert mended.outcome.suggested and not mended.outcome.proved, str(mended)
         suggested = mended.outcome.suggested[-1].after.sources.text(str(mended.script)).text
         assert [line for line in expected if line not in suggested] == [], str(mended)

@@ -1,7 +1,7 @@
 """What a script prints is its author's own test of it, and has to speak for a repair.
 
 A score shows by itself whether it got better. Any other number does not, so an edit that clearly
-changes one needs a score or a loss that improves.
+changes one needs a training that got better.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ _OF_THE_RUN = re.compile(
 # After a save or an export, these compare the file with the model.
 _OF_A_COPY = re.compile(r"diff|gap|deviat|mismatch|disagree|drift")
 _NEGLIGIBLE, _SLIGHT = 0.001, 0.05  # as differences
-# Factors by which a number changes: a better score accounts for the first, but not the second.
+# Factors by which a number changes: a better training accounts for the first, but not the second.
 _CLEARLY, _UTTERLY = 1.3, 10.0
 _OF_TRAINING = (Facet.STALE, Facet.APPLIED, Facet.ACCUMULATION, Facet.LOSS)
 _LAST = 5  # losses
@@ -69,24 +69,33 @@ def check_against(proposals: Sequence[Proposal], first: Attempt, last: Attempt) 
     scores.check_no_worse(before, after, max(map(scores.growth_of_loss, proposals)))
     if any(map(_voids_the_results, proposals)):
         return
-    is_of_a_copy = all(proposal.subject in ("saving", "exporting") for proposal in proposals)
-    old, new = _results(proposals[-1], before), _results(proposals[-1], after)
-    pairs = [(words, old[words], new[words]) for words in old if words in new]
+    # A training that got better gives other results. Any other score accounts only for itself.
+    is_retrained = any(each.subject not in ("saving", "exporting") for each in proposals)
+    is_retrained &= not any(each.has_changed(Facet.EVALUATION_MODES) for each in proposals)
     is_better = scores.has_improved(before, after) or _fits_better(first.process, last.process)
-    if is_of_a_copy:
-        is_better |= any(_OF_A_COPY.search(words) and now < was for words, was, now in pairs)
+    is_explained = is_retrained and is_better
     # A part that is meant to stay fixed, or noise that is meant, also costs some of the score.
-    may_be_meant = any(proposal.subject in ("modes", "steps") for proposal in proposals)
-    if is_better and not may_be_meant:
+    if is_explained and not any(proposal.subject in ("modes", "steps") for proposal in proposals):
         return
-    for words, was, now in pairs:
+    is_explained |= all(map(_was_another_model, proposals))
+    old, new = _results(proposals[-1], before), _results(proposals[-1], after)
+    for words, was, now in ((words, old[words], new[words]) for words in old if words in new):
+        if _OF_A_COPY.search(words) and now < was and proposals[-1].subject != "modes":
+            continue
         low, high = sorted((was, now))
         is_clear = high > _CLEARLY * low + _SLIGHT
-        if high > _UTTERLY * low + _NEGLIGIBLE or (is_clear and not is_better):
+        if high > _UTTERLY * low + _NEGLIGIBLE or (is_clear and not is_explained):
             raise Unproved(
                 f'what the script prints after "{words}" goes from {was:g} to {now:g}, '
                 "and nothing shows that this is better"
             )
+
+
+def _was_another_model(proposal: Proposal) -> bool:
+    """Whether the file lacked a part of the model, so that its results have to change."""
+    if proposal.finding.rule == "unsaved-state":
+        return proposal.finding.details.state.provenance is Provenance.RANDOM
+    return proposal.finding.rule in ("frozen-control-flow", "incomplete-config")
 
 
 def _fits_better(before: Process, after: Process) -> bool:
@@ -96,13 +105,7 @@ def _fits_better(before: Process, after: Process) -> bool:
 
 
 def _voids_the_results(proposal: Proposal) -> bool:
-    """With wrong steps, a wrong loss, a NaN or half a model, old results say nothing."""
-    if proposal.subject == "exporting":
-        return proposal.finding.rule != "frozen-value"  # that may be a calibration
-    if proposal.finding.rule == "unsaved-state":
-        return proposal.finding.details.state.provenance is Provenance.RANDOM
-    if proposal.finding.rule == "incomplete-config":
-        return True
+    """With wrong steps, a wrong loss or a NaN, the old results say nothing."""
     was_idle = not proposal.before.derived(facets).trained and proposal.has_changed(Facet.TRAINED)
     was_idle |= proposal.finding.rule == "gradients-unapplied"
     return (

@@ -8,4 +8,4 @@ for x in loader:
     optimiser.zero_grad()
     (model(x) - 1).square().mean().backward()
     optimiser.step()
-# fix: batch_size=4, drop_last=True
+# suggest: batch_size=4, drop_last=True

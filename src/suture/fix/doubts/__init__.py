@@ -13,6 +13,7 @@ from suture.fix.doubts import (
     consumers,
     intent,
     loose_ends,
+    model_state,
     old_names,
     other_users,
     outputs,
@@ -39,6 +40,7 @@ _CHECKS = (
     old_names,
     rebinding,
     other_users,
+    model_state,
 )
 # The shape of such a repair accounts for all the code that uses what it changes.
 _BESIDE_A_SHAPE = (shapes, intent, loose_ends, step_order)

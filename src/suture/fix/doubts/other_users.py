@@ -61,12 +61,16 @@ def _parts_used_alone(proposal: Proposal) -> Iterator[str]:
     """Code outside a model calls one of its layers, or takes its weights or its settings."""
     layers = proposal.last.layers.values()
     names = {layer.name.rpartition(".")[2].partition("[")[0] for layer in layers if layer.owned}
-    parts = (names - proposal.model_names) | {"layers", "get_layer", "children"}
+    parts = names | {"layers", "get_layer", "children"}
+    variables = ((s, n) for s in proposal.sources for n in s.nodes(ast.Name))
+    models = [(source, node) for source, node in variables if node.id in proposal.model_names]
+    handed_on = {use.value for use in uses.uses_of(proposal.sources, models)}
     for source in proposal.sources:
         for node in source.nodes(ast.Attribute, ast.Subscript):
             assert isinstance(node, (ast.Attribute, ast.Subscript))
             is_part = isinstance(node, ast.Subscript) or node.attr in parts
             is_of_model = dotted_name(node.value).rpartition(".")[2] in proposal.model_names
+            is_of_model |= node.value in handed_on
             if not (is_part and is_of_model and isinstance(node.ctx, ast.Load)):
                 continue
             is_plain = getattr(source.parents[node], "attr", "") in _OF_ANY_PART
@@ -109,7 +113,7 @@ def _other_calls_of_the_layer(proposal: Proposal) -> Iterator[str]:
         found = uses.uses_of(proposal.sources, [(last, each.targets[0]) for each in same])
         calls = [use for use in found if use.how == uses.CALLED]
         is_a_part = any(isinstance(use.value, ast.Attribute) for use in calls)
-        is_a_model = any(last_name(use.value) in proposal.model_names for use in calls)
+        is_a_model = "Sequential" in names_in(statement)
         if is_a_part and not is_a_model and len(calls) > 1:
             place = proposal.where(calls[-1].source, calls[-1].node)
             yield f"{place} calls the same layer, and may count on it as it was"

@@ -217,7 +217,11 @@ def _ends_a_model(process: Process, details: NormalisedOverBatch) -> bool:
     """Whether a loss takes its result, and thereby shows on which axis the classes are."""
     for objective in process.derived(objectives):
         head = objective.head
-        if head is not None and objective.family in (SPARSE, ONE_HOT):
+        if (
+            head is not None
+            and "softmax" in head.activation
+            and objective.family in (SPARSE, ONE_HOT)
+        ):
             call = process.calls.get(head.node.call)
             sites = (head.node.site, process.layers[call.layer].made if call else None)
             if any(site and site.line == details.place.location.line for site in sites):

@@ -156,7 +156,8 @@ def _detach_or_recompute(
     if upstream.isdisjoint(ever_optimised(process)):
         text = f"{editing.operand_text(source, statement.value)}.detach()"
         edit = editing.replace(source, statement.value, text)
-        yield Repair("detach what is computed once", (edit,))
+        choice = "the weights behind it may be meant to train, and it to be computed at each step"
+        yield Repair("detach what is computed once", (edit,), choice=choice)
         return
     loops = [node for node in ancestors(source, backward) if isinstance(node, LOOPS)]
     if not loops:

@@ -6,6 +6,7 @@ import ast
 import re
 from dataclasses import dataclass
 
+from suture.core.edit import as_choices
 from suture.core.phrases import shape
 from suture.evidence.places import Place
 from suture.frameworks.errors import operands as wordings
@@ -48,13 +49,15 @@ def _batch_of_one(failed: FailedOperation) -> Mismatch | None:
     if loader is None:  # one example that comes from no loader is a prediction
         return Mismatch(None, message, help="call `.eval()` before predicting")
     # If earlier batches worked, this is the last one. Dropping it is right only in training.
+    is_shuffled = getattr(edits.argument_of(loader, "shuffle"), "value", None) is True
+    choice = "" if is_shuffled else "the same example would be left out of every epoch"
     can_drop = is_known_to_work(failed.process, failed.layer) and _in_training_loop(batch)
     return Mismatch(
         loader,
         message,
         "one of its batches has a single example",
         "pass `drop_last=True` for training, and call `.eval()` for anything else",
-        edits.set_argument(loader, "drop_last", "True") if can_drop else [],
+        as_choices(edits.set_argument(loader, "drop_last", "True"), choice) if can_drop else [],
     )
 
 

@@ -73,7 +73,7 @@ def sets_the_columns(use: Use) -> bool:
     """Whether it reads, joins or selects columns, so that one may be missing or one too many."""
     if isinstance(use.node, ast.Subscript):
         items = items_of(use.node.slice)
-        is_a_step = integer_literal(items[-1]) is not None
+        is_a_step = isinstance(items[-1], (ast.Constant, ast.UnaryOp))
         return len(items) > 1 and ast.unparse(items[-1]) != ":" and not is_a_step
     return is_call_to(use.node, _COLUMNS)
 

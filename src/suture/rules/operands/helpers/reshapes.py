@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import ast
 import math
+import re
 
-from suture.core.edit import Repair
+from suture.core.edit import Repair, as_choices
 from suture.core.phrases import shape
 from suture.evidence.places import Place
 from suture.frameworks.errors import operands as wordings
@@ -15,6 +16,7 @@ from suture.rules.operands.helpers.failed_operation import FailedOperation
 from suture.rules.operands.helpers.mismatch import Mismatch
 from suture.rules.operands.helpers.operands import Operand
 from suture.rules.operands.helpers.producers import element_count
+from suture.source.syntax import last_name, scope_of
 
 _GENERAL_REMEDY = "take the sizes from the tensor itself, and leave one of them as -1"
 
@@ -56,11 +58,22 @@ def _not_contiguous(where: Place) -> Mismatch:
     tensor, repairs = _receiver(where), []
     if tensor and isinstance(where.syntax, ast.Call):
         repairs = edits.rewrite(where.source, where.syntax.func, f"{tensor}.reshape", "use reshape")
+    if where.source and where.syntax and _writes_in_place(scope_of(where.source, where.syntax)):
+        repairs = as_choices(repairs, "a write through the view would no longer reach the tensor")
     return Mismatch(
         None,
         "view is given a tensor whose axes have been moved, so that it is not contiguous",
         help="use `reshape`, which copies when it has to",
         repairs=repairs,
+    )
+
+
+def _writes_in_place(code: ast.AST) -> bool:
+    return any(
+        isinstance(node, ast.AugAssign)
+        or (isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store))
+        or (isinstance(node, ast.Call) and re.fullmatch(r"[a-z_]*[a-z]_", last_name(node)))
+        for node in ast.walk(code)
     )
 
 
