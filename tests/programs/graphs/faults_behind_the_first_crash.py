@@ -1,5 +1,5 @@
 # fix: model.build([(None, 5), (None, 2)])
-# fix: steps_per_epoch=max(1, int(len(y) / 64))
+# fix: steps_per_epoch=max(1, int(len(y) / BATCH))
 # fix: return 0.1 / (1 + tf.cast(step, tf.float32))
 import numpy as np
 import tensorflow as tf
@@ -24,4 +24,5 @@ a, b, y = np.random.rand(20, 5), np.random.rand(20, 2), np.random.rand(20, 1)
 model = Towers()
 model.build(((5,), (2,)))  # error[build-shape] as one shape
 model.compile(tf_keras.optimizers.SGD(Inverse()), "mse")
-model.fit([a, b], y, batch_size=64, steps_per_epoch=int(len(y) / 64), epochs=2, verbose=0)
+BATCH = 64
+model.fit([a, b], y, batch_size=BATCH, steps_per_epoch=int(len(y) / BATCH), epochs=2, verbose=0)

@@ -1,4 +1,4 @@
-# fix:     net.train()
+# suggest:     net.train()
 import torch
 from torch import nn
 
