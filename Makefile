@@ -38,7 +38,7 @@ test-repairs: .venv/ready
 	$(BIN)/pytest -q -n 2 -m "repair and not legacy"
 
 test-legacy: .venv/ready $(LEGACY)
-	$(BIN)/pytest -q -n 2 -m "legacy and not slow"
+	$(BIN)/pytest -q -n 2 -m "legacy and not slow" $(ARGS)
 
 # These download models from the Hugging Face Hub, or take minutes.
 test-slow: .venv/ready
