@@ -12,6 +12,7 @@ import threading
 from typing import TYPE_CHECKING, Any, Callable, Iterable, TypeVar
 
 from . import other_frameworks, pywarnings
+from .collector import long_lived
 from .crashes import describe_crash
 from .evidence.process import Attached, Ended, Started, Unwatched
 from .evidence.stream import Site
@@ -119,7 +120,8 @@ class Probe:
             else:
                 importlib.import_module("." + adapter, __package__).attach(probe, module)
 
-        self._set_up(self._new_watch(name, self._adapters, essential=True), attach)
+        with long_lived():
+            self._set_up(self._new_watch(name, self._adapters, essential=True), attach)
         self.emit(Attached(name, str(getattr(module, "__version__", ""))))
 
     def begin_again(self) -> None:

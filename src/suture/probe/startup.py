@@ -10,6 +10,7 @@ import sys
 from types import TracebackType
 from typing import Any
 
+from .collector import long_lived
 from .endings import Endings
 from .evidence.stream import Writer
 from .session import Probe
@@ -72,9 +73,10 @@ class Process:
     def _on_fork(self) -> None:
         # Most forks are loader workers, which must not inherit a close watch. One that trains
         # gets its own file.
-        self.probe.detach()
-        with contextlib.suppress(Exception):  # its folder or its working directory may be gone
-            self.probe = self._new_probe(forked=True)
+        with long_lived():
+            self.probe.detach()
+            with contextlib.suppress(Exception):  # its folder or its working directory may be gone
+                self.probe = self._new_probe(forked=True)
 
     def _on_uncaught(
         self, kind: type[BaseException], error: BaseException, traceback: TracebackType | None
