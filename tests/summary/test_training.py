@@ -247,6 +247,35 @@ def test_each_model_has_its_line_and_a_teacher_is_not_an_evaluation(watch):
     assert summary.evaluated == ()
 
 
+KERAS_UNDER_ATTACK = """
+import keras, numpy as np
+from suture.adversarial import pgd
+
+layers = [keras.layers.Embedding(9, 4, name="words"), keras.layers.Flatten(), keras.layers.Dense(1)]
+model = keras.Sequential([keras.Input((3,), dtype="int32"), *layers])
+model.compile("adam", "mse")
+pgd(model, "words")
+model.fit(np.random.randint(9, size=(32, 3)), np.random.rand(32), batch_size=8, verbose=0)
+"""
+TORCH_UNDER_ATTACK = """
+import torch
+
+model = torch.nn.Sequential(torch.nn.Embedding(9, 4), torch.nn.Flatten(), torch.nn.Linear(12, 1))
+optimiser = torch.optim.Adam(model.parameters())
+for ids in torch.randint(9, (4, 8, 3)):
+    optimiser.zero_grad()
+    for noise in (0.0, 0.1):
+        (model(ids) + noise).square().mean().backward()
+    optimiser.step()
+"""
+
+
+@pytest.mark.parametrize("program", [KERAS_UNDER_ATTACK, TORCH_UNDER_ATTACK], ids=["fit", "loop"])
+def test_several_passes_on_one_batch_are_not_several_batches(watch, program):
+    (trained,) = summary_of(watch(program)).trained
+    assert trained.steps == 4 and trained.batches_per_step in (None, 1)
+
+
 def test_accumulation_and_clipping(watch):
     watched = watch(ACCUMULATING)
     (trained,) = summary_of(watched).trained

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import bisect
 import math
 import re
 from collections import defaultdict
 from dataclasses import replace
 
+from suture.evidence.facets.gradient_flow import gradient_flow
 from suture.evidence.facets.optimisers import optimiser_uses
 from suture.evidence.loss_curves import curves
 from suture.evidence.phases import phases
@@ -52,6 +54,8 @@ def _counted(process: Process, parts: list[StepCount]) -> Training:
             # A limit of infinity only measures the norm.
             clipped = any(clip and clip.limit != math.inf for clip in use.clipping)
             batches = batches_per_step(process, use.id)
+            if _passes_repeat_a_batch(process, use.weights):
+                batches = None
             return replace(training, batches_per_step=batches, clipped=clipped)
     return training
 
@@ -59,6 +63,24 @@ def _counted(process: Process, parts: list[StepCount]) -> Training:
 def batches_per_step(process: Process, optimiser: int) -> int | None:
     uses = (use for use in process.derived(optimiser_uses) if use.id == optimiser)
     return next((use.batches for use in uses if use.batches_exact), None)
+
+
+def _passes_repeat_a_batch(process: Process, weights: frozenset[int]) -> bool:
+    """Whether one line runs several backward passes on one batch, as an adversarial attack does."""
+    flow = process.derived(gradient_flow)
+    ends = [process.order(step.record) for step in flow.steps if step.weights & weights]
+    model_calls = [call for call in process.calls.values() if call.parent < 0]
+    seen = set()
+    for each in flow.passes:
+        calls = (call for call in model_calls if each.analysis.ancestors.intersection(call.outputs))
+        inputs = frozenset(node for call in calls for node in call.inputs)
+        step = bisect.bisect(ends, process.order(each.record))
+        key = (step, each.record.site, inputs - process.graph.from_weights)
+        if each.reached & weights and key[-1]:
+            if key in seen:
+                return True
+            seen.add(key)
+    return False
 
 
 def _without_optimiser(process: Process) -> list[Training]:
