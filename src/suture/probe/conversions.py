@@ -120,8 +120,18 @@ class Conversions:
             self._trained[type(model).__name__, model.name] = self._probe.registry.layer(model).id
 
     def trained_model(self, model: Any) -> int:
-        """A model that is loaded from its file is a new object, with the same class and name."""
-        return self._trained.get((type(model).__name__, getattr(model, "name", "")), -1)
+        """The trained model whose inputs this one takes, or -1.
+
+        One that is loaded from its file is a new object, with the same class and name. It may also
+        be wrapped, to fix the batch size or to add a softmax.
+        """
+        found = self._trained.get((type(model).__name__, getattr(model, "name", "")), -1)
+        inputs = getattr(model, "inputs", None)
+        if found >= 0 or not isinstance(inputs, list) or len(inputs) != 1:
+            return found
+        steps = getattr(model, "operations", None) or getattr(model, "layers", ())
+        first = next((step for step in steps if type(step).__name__ != "InputLayer"), None)
+        return self.trained_model(first)
 
     def note_saved(self, export: Export, model: Any) -> None:
         if export.file and self._is_layer(model):

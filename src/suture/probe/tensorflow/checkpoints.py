@@ -11,6 +11,7 @@ import sys
 import weakref
 from typing import TYPE_CHECKING, Any
 
+from ..conversions import conversions
 from ..digests import digest, spread_sample
 from ..evidence.saving import CHECKPOINT, SAVED_MODEL, Entry, Obstacle, Restored, Saved, StoredModel
 from ..evidence.stream import Site
@@ -67,6 +68,8 @@ class Checkpoints:
             outcome = yield
         finally:
             self._exporting = False
+        if outcome.error is None and conversions(self._probe).current is not None:
+            return  # a converter saves one on its way, and deletes it
         record = Saved(self._probe.sites.here(), SAVED_MODEL, path_text(export_dir))
         record.error = error_text(outcome.error)
         if outcome.error is not None:
@@ -133,6 +136,8 @@ class Checkpoints:
         ]
 
     def restoring(self, saver: Any, save_path: Any, *args: Any, **kwargs: Any) -> Observation:
+        if conversions(self._probe).current is not None:
+            return
         outcome = yield
         site = self._probe.sites.here()
         if not self._save_log.within_budget("load", site):

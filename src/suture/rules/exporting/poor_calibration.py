@@ -54,6 +54,7 @@ from dataclasses import dataclass
 from suture.core.edit import Repair
 from suture.core.finding import Finding, Severity, Stage
 from suture.edits import editing
+from suture.evidence.labels import fit_data
 from suture.evidence.places import Place, place
 from suture.evidence.process import Process
 from suture.evidence.scopes import scope_of
@@ -105,7 +106,7 @@ def find(process: Process) -> Iterator[Finding[PoorCalibration]]:
             message = f"all {calibration.samples} calibration samples are the same"
             remedy = "yield another input of training each time"
         else:
-            message = _other_range(calibration, fit) if fit else ""
+            message = _other_range(calibration, fit_data(process, fit).inputs) if fit else ""
             remedy = "prepare the samples as the inputs of training are prepared"
         if not message:
             continue
@@ -127,10 +128,10 @@ def find(process: Process) -> Iterator[Finding[PoorCalibration]]:
         )
 
 
-def _other_range(calibration: Calibration, fit: Fit) -> str:
+def _other_range(calibration: Calibration, trained: list[Array]) -> str:
     """The converter has its own order of inputs, so each is held against all of its shape."""
     for given in calibration.inputs:
-        alike = [each for each in fit.inputs if _have_one_shape(each, given)]
+        alike = [each for each in trained if _have_one_shape(each, given)]
         if alike and "float" in given.dtype and all(_is_unlike(given, each) for each in alike):
             return (
                 f"the calibration samples range from {given.low:.3g} to {given.high:.3g}, "

@@ -33,6 +33,22 @@ def checks(process: Process) -> Iterator[Check]:
             yield Check("exported", f"matches the model on {inputs}", True, location)
         elif exports[-1].how != SUTURE:  # which verifies its own file
             yield _not_compared(process, exports[-1], hint, location)
+        if compared:
+            yield from _others(process, exports, {each.export for each in compared}, location)
+
+
+def _others(
+    process: Process, exports: list[Export], compared: set[int], location: Location | None
+) -> Iterator[Check]:
+    """One line may convert several files, as a helper does for each quantisation."""
+    left = {each.export for each in process.all(Conversion)} - compared
+    for export in exports:
+        if export.id in left:
+            check = _not_compared(process, export, "", location)
+            if check.held is None:  # under the same topic, the file that matched would hide it
+                text = check.text.replace("the export", "another file from this line", 1)
+                check = Check("converted", text, None, location)
+            yield check
 
 
 def _not_compared(process: Process, export: Export, hint: str, location: Location | None) -> Check:
