@@ -171,6 +171,14 @@ def softplus_and_grouped_convolutions():
         np.testing.assert_allclose(run_file(path, x=other)["output"], model(other), 1e-3, 1e-3)
 
 
+def tiny_vectors_are_normalised_in_litert():
+    tiny = 2e-7 * normal(3, 4)
+    for layer in (layers.UnitNormalization(), layers.Lambda(ops.normalize)):
+        model = keras.Sequential([keras.Input((4,), name="x"), layer])
+        suture.export(model, normal(2, 4), "unit.tflite")
+        assert_close(run_file("unit.tflite", x=tiny)["output"], model(tiny))
+
+
 def a_counter_is_refused_only_if_the_result_follows_it():
     class Counting(layers.Layer):
         def __init__(self, late_gain):

@@ -8,7 +8,7 @@ from typing import Any
 from unittest import mock
 
 import tensorflow as tf
-from tensorflow.python.ops import gen_nn_ops
+from tensorflow.python.ops import gen_math_ops, gen_nn_ops
 
 from suture.exporter.keras_models.job import LITERT
 
@@ -18,7 +18,7 @@ def plain_graph(form: str) -> Iterator[None]:
     graph_class = tf.__internal__.FuncGraph
     capture, get_item = graph_class.capture, tf.Tensor.__getitem__
     function_class = tf.__internal__.function.Function
-    call = function_class.__call__
+    call, rsqrt = function_class.__call__, gen_math_ops.rsqrt
 
     def capture_as_constant(graph: Any, tensor: Any, *args: Any, **kwargs: Any) -> Any:
         """A tensor that a layer holds, as `Normalization` does, would be an input of the file."""
@@ -45,12 +45,18 @@ def plain_graph(form: str) -> Iterator[None]:
             function = tf.function(function.python_function)
         return call(function, *args, **kwargs)
 
+    def unfused_rsqrt(*args: Any, **kwargs: Any) -> Any:
+        """LiteRT's fused L2 normalisation has an epsilon of its own, in place of the model's."""
+        result = rsqrt(*args, **kwargs)
+        return tf.abs(result) if result.dtype.is_floating else result
+
     with ExitStack() as stack:
         stack.enter_context(mock.patch.object(graph_class, "capture", capture_as_constant))
         stack.enter_context(mock.patch.object(tf.Tensor, "__getitem__", expand_or_get_item))
         stack.enter_context(mock.patch.object(function_class, "__call__", call_without_xla))
         if form == LITERT:
             stack.enter_context(mock.patch.object(gen_nn_ops, "softplus", _softplus))
+            stack.enter_context(mock.patch.object(gen_math_ops, "rsqrt", unfused_rsqrt))
         yield
 
 
