@@ -44,6 +44,19 @@ def test_eager_execution_is_left_on_where_graph_mode_cannot_load(mend):
 
 
 @pytest.mark.legacy
+def test_an_unused_helper_and_a_late_switch_to_graph_mode_do_not_stop_the_repair(mend):
+    disabling = "tf.compat.v1.disable_eager_execution()\n"
+    late = RECIPE.replace("._make_train", ".make_train").replace(
+        "\nharden(", f"\n{disabling}harden("
+    )
+    unused = "import tensorflow as tf\ndef predict_to_file(): pass\n"
+    assert disabling in late
+    mended = mend(WITH_SUTURE + unused + late + IS_ATTACKED, "tf2.8")
+    assert "fgm(network, table, radius)" in mended.text, mended
+    assert disabling not in mended.text
+
+
+@pytest.mark.legacy
 def test_without_suture_the_report_says_how_to_install_it(mend):
     outcome = mend(WITHOUT_SUTURE + RECIPE, "tf2.8").outcome
     assert not outcome.proved

@@ -53,6 +53,8 @@ class Proposal:
 
     @property
     def subject(self) -> str:
+        if self.finding.rule == "step-function":
+            return "api"  # its repairs write the same step for another version of Keras
         return rule_modules()[self.finding.rule].split(".")[-2]
 
     def may_change(self, facet: Facet, direction: Direction | None = None) -> bool:

@@ -57,6 +57,7 @@ from suture.evidence.process import Process
 from suture.evidence.scopes import scope_of
 from suture.evidence.steps import steps_taken
 from suture.frameworks.errors import steps as wordings
+from suture.frameworks.errors.graphs import ONLY_IN_EAGER_EXECUTION
 from suture.frameworks.wording import first_match
 from suture.probe.evidence.process import Error
 from suture.probe.evidence.stream import Site
@@ -135,13 +136,15 @@ def _explain_crash(process: Process, error: Error, site: Site) -> Finding[Detail
         remedy = f"take gradients with a tape: {_ALTERNATIVES}"
         return _finding(process, failing_line, message, remedy)
 
-    if wordings.EAGER_MODEL_IN_GRAPH_MODE.search(messages):
-        where = _first_call(process, error, "disable_eager_execution") or failing_line
+    disabling = _first_call(process, error, "disable_eager_execution")
+    is_making_step = any(frame.endswith("make_train_function") for frame in error.library)
+    reads_eagerly = disabling and is_making_step and ONLY_IN_EAGER_EXECUTION.search(messages)
+    if reads_eagerly or wordings.EAGER_MODEL_IN_GRAPH_MODE.search(messages):
+        where = disabling or failing_line
         message = "eager execution is disabled after the model was made"
         remedy = "disable it before any model is made, or not at all"
         return _finding(process, where, message, remedy)
 
-    disabling = _first_call(process, error, "disable_eager_execution")
     is_in_keras = any("keras" in frame for frame in error.library)
     if disabling and is_in_keras and wordings.GRAPH_MODE_UNDER_AN_ALIAS.search(messages):
         message = "Keras cannot run without eager execution once `keras` is an alias of `tf.keras`"
