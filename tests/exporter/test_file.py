@@ -7,7 +7,7 @@ import torch
 from onnx_ir.tensor_adapters import TorchTensor
 from torch import nn
 
-from suture.exporter import serialisation
+from suture.exporter import graph_check
 
 pytestmark = pytest.mark.usefixtures("quick")
 
@@ -58,30 +58,12 @@ def model_of(tensors):
     return ir.Model(graph, ir_version=8, producer_name="suture")
 
 
-def test_the_weights_are_written_as_protobuf_would(tmp_path):
-    # The length of a field takes one more byte from 2**14, and again from 2**21.
-    sizes = [0, 1, 1023, 1024, *range(2**14 - 24, 2**14 + 1), 2**21 - 1, 2**21]
-    tensors = [torch.randint(256, (size,), dtype=torch.uint8) for size in sizes]
-    for dtype in (torch.bool, torch.bfloat16, torch.float16, torch.float32, torch.int64):
-        x = (torch.randn(70, 50) * 3).round().to(dtype)
-        tensors += [x, x.T, x[3:, ::2], x[:1].expand(30, 50)]
-    model, file = model_of(tensors), tmp_path / "model.onnx"
-    serialisation.write(model, file)
-    onnx.checker.check_model(file, full_check=True)
-    written, expected = onnx.load(file), ir.to_proto(model)
-    assert written.ByteSize() == file.stat().st_size
-    for each in (written, expected):
-        each.graph.initializer.sort(key=lambda tensor: tensor.name)
-        each.graph.ClearField("value_info")
-    assert written == expected
-
-
 def test_a_malformed_graph_is_found_without_reading_its_weights():
     model = model_of([torch.ones(1000), torch.ones(1000)])
-    serialisation.check(model)
+    graph_check.check(model)
     model.graph.initializers.pop("wé1")
     with pytest.raises(onnx.checker.ValidationError, match="wé1"):
-        serialisation.check(model)
+        graph_check.check(model)
 
 
 def test_nodes_grow_linearly_with_sequential_branches(define, export):

@@ -14,7 +14,6 @@ from typing import IO, Any
 import onnx
 import onnx_ir as ir
 
-from suture.exporter import serialisation
 from suture.exporter.errors import ExportError
 
 INLINE_LIMIT = 2**31 - 2**26
@@ -96,7 +95,5 @@ def save(model: ir.Model, file: Path) -> None:
     """Write `model`, with its weights in a second file if they are too large for protobuf."""
     file.parent.mkdir(exist_ok=True)
     size = sum(value.const_value.nbytes for value in model.graph.initializers.values())
-    if size > INLINE_LIMIT:
-        ir.save(model, file, format="protobuf", external_data=_data_file(file).name)
-    else:
-        serialisation.write(model, file)
+    external = _data_file(file).name if size > INLINE_LIMIT else None
+    ir.save(model, file, format="protobuf", external_data=external)

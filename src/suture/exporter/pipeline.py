@@ -16,9 +16,9 @@ from suture.exporter import (
     axis_names,
     checked_preconditions,
     fusable_forms,
+    graph_check,
     precision,
     progress,
-    serialisation,
     trees,
 )
 from suture.exporter.dynamic_axes import capture_with_dynamic_axes, dynamic_axes
@@ -217,7 +217,7 @@ def _load_for_verification(
     try:
         if not any(value.rank_varies for value in program.main.outputs):
             try:
-                serialisation.check(lowered.model)
+                graph_check.check(lowered.model)
             except onnx.checker.ValidationError as error:
                 raise RuntimeFailure(str(error), lowered.sites) from error
         file = sessions.enter_context(Session(target.draft, lowered.sites, optimised=True))
