@@ -10,8 +10,10 @@ import ast
 import difflib
 import re
 from collections.abc import Iterator
+from pathlib import Path
 
 from suture.core.facets import Direction, Facet
+from suture.evidence.other_files import files_that_ran
 from suture.fix.proposal import Proposal, names_in
 from suture.source.files import Source
 from suture.source.syntax import ancestors, last_name, scope_of, statement_of
@@ -38,6 +40,7 @@ def doubts(proposal: Proposal) -> Iterator[str]:
     freezes = proposal.subject == "api" and not proposal.added.isdisjoint(_FLAGS)
     freezes |= proposal.subject == "api" and proposal.has_changed(Facet.FROZEN)
     for source in proposal.sources:
+        shares_the_steps = is_about_steps and _may_run_the_edit(proposal, source)
         for node in source.nodes(ast.Attribute):
             if proposal.is_edited(source, node):
                 continue
@@ -45,7 +48,7 @@ def doubts(proposal: Proposal) -> Iterator[str]:
                 yield _doubt(proposal, source, node, "a layer's statistics or settings")
             # `autograd.grad` returns a gradient, and leaves those of the weights alone.
             is_returned = last_name(node.value) == "autograd"
-            if is_about_steps and _GRADIENTS.fullmatch(node.attr) and not is_returned:
+            if shares_the_steps and _GRADIENTS.fullmatch(node.attr) and not is_returned:
                 yield _doubt(proposal, source, node, "gradients")
             if proposal.has_changed(Facet.RATE) and _sets_the_rate(source, node):
                 yield _doubt(proposal, source, node, "the rate")
@@ -53,6 +56,13 @@ def doubts(proposal: Proposal) -> Iterator[str]:
                 yield _doubt(proposal, source, node, "what is frozen")
             if wakes and _sets_weights(source, node):
                 yield _doubt(proposal, source, node, "weights")
+
+
+def _may_run_the_edit(proposal: Proposal, source: Source) -> bool:
+    """Another script that only shares a library with this one takes steps of its own."""
+    if source in proposal.last.derived(files_that_ran):
+        return True
+    return any(re.search(rf"\b{re.escape(Path(p).stem)}\b", source.text) for p in proposal.changes)
 
 
 def _doubt(proposal: Proposal, source: Source, node: ast.AST, what: str) -> str:

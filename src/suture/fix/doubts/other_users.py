@@ -92,6 +92,8 @@ def _callers(proposal: Proposal, name: str) -> dict[str, str]:
 def _other_models(proposal: Proposal) -> Iterator[str]:
     """The class or function that is edited also makes a model with other arguments."""
     for source, statement in proposal.new_statements:
+        if _is_only_a_loss(proposal, statement):
+            continue
         function = scope_of(source, statement)
         owner = source.parents.get(function)
         maker = owner if isinstance(owner, ast.ClassDef) else function
@@ -103,6 +105,12 @@ def _other_models(proposal: Proposal) -> Iterator[str]:
         if len(callers) > 1:
             text, place = callers.popitem()
             yield f"{place} makes another model with `{text}`, which would change too"
+
+
+def _is_only_a_loss(proposal: Proposal, statement: ast.stmt) -> bool:
+    """An activation inside a loss's own argument is as wrong in any other model."""
+    is_loss = "cross_entropy" in last_name(getattr(statement, "value", statement))
+    return proposal.finding.rule == "logits-mixup" and is_loss and not proposal.added
 
 
 def _other_calls_of_the_layer(proposal: Proposal) -> Iterator[str]:

@@ -29,7 +29,7 @@ _FOR_A_TOOL = re.compile(r"#\s*(\w+\[|(type|noqa|pylint|pragma|suture|fmt|env)\b
 
 
 def doubts(proposal: Proposal) -> Iterator[str]:
-    if not proposal.is_a_choice:
+    if not proposal.is_a_choice or _only_clears_gradients(proposal):
         return
     own = _own_statements(proposal)
     # Where a layer or an optimiser is made does not depend on what the values mean.
@@ -41,6 +41,12 @@ def doubts(proposal: Proposal) -> Iterator[str]:
         place = proposal.where_before(source, line)
         start = " ".join(text.lstrip("# ").split()[:_SENTENCE])
         yield f'{place} explains this code ("{start} ..."), and suture cannot read that'
+
+
+def _only_clears_gradients(proposal: Proposal) -> bool:
+    """No comment makes it right to apply a gradient twice, and the trials compare accumulation."""
+    is_inserted = "zero_grad" in proposal.added and not proposal.old_statements
+    return proposal.finding.rule == "gradients-not-cleared" and is_inserted
 
 
 def _own_statements(proposal: Proposal) -> list[tuple[Source, ast.stmt]]:

@@ -136,7 +136,7 @@ def _builds_the_model(proposal: Proposal) -> Iterator[str]:
     tokens = proposal.added | proposal.removed
     is_other_model = proposal.changes_values or proposal.has_changed(Facet.SHAPES)
     is_other_model |= proposal.finding.rule == "unknown-axis" and "None" in proposal.removed
-    if proposal.subject != "losses" and is_other_model:
+    if proposal.subject != "losses" and is_other_model and not _only_switches_mode(proposal):
         yield from _serves_the_model(proposal)
     is_for_all = any(p.facet is Facet.PROBABILITIES and not p.direction for p in proposal.permits)
     if not (tokens & _LAYOUT or (is_for_all and any(map(_ACTIVATION.search, tokens)))):
@@ -153,6 +153,12 @@ def _builds_the_model(proposal: Proposal) -> Iterator[str]:
         if source not in ran and last_name(call) in definitions:
             place = proposal.where(source, call)
             yield f"{place} did not run, and may count on {last_name(call)} as it was"
+
+
+def _only_switches_mode(proposal: Proposal) -> bool:
+    """The script's own evaluation gets an `eval()`, and the model's class stays as it is."""
+    in_a_class = any(enclosing(*each, ast.ClassDef) for each in proposal.new_statements)
+    return "eval" in proposal.added and not (proposal.removed or in_a_class)
 
 
 def _serves_the_model(proposal: Proposal) -> Iterator[str]:

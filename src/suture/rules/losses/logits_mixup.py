@@ -87,7 +87,7 @@ from suture.rules.losses.helpers.loss_edits import (
 from suture.rules.losses.helpers.output_readers import Readers, output_readers
 from suture.rules.rule import Rule
 from suture.source.loops import ancestors_in_scope
-from suture.source.names import assigned_value
+from suture.source.names import assigned_value, qualified_name
 from suture.source.syntax import call_argument, last_name
 
 _PROBABILITY_ACTIVATIONS = ("softmax", "sigmoid")
@@ -339,8 +339,13 @@ def _applies_activation_later(objective: Objective, head: Head) -> bool:
 
 
 def _pass_logits(objective: Objective, head: Head) -> Edits:
-    """After `probabilities = softmax(logits)`, pass `logits` to the loss instead."""
+    """Where the loss takes `softmax(logits)`, as such or by a name, pass it `logits` instead."""
     source, output, _ = loss_arguments(objective)
+    is_inline = head.place is not None and output is head.place.syntax
+    # A tensor's method has no qualified name, and its first argument is an axis.
+    match output:
+        case ast.Call(function, [given, *_]) if is_inline and qualified_name(source, function):
+            return (editing.replace(source, output, source.segment(given)),)
     value = assigned_value(source, output)
     is_the_activation = head.place is not None and value is head.place.syntax
     if is_the_activation and isinstance(output, ast.Name) and isinstance(value, ast.Call):
