@@ -92,7 +92,9 @@ def check_against(proposals: Sequence[Proposal], first: Attempt, last: Attempt) 
 
 
 def _was_another_model(proposal: Proposal) -> bool:
-    """Whether the file lacked a part of the model, so that its results have to change."""
+    """Whether a file lacked a part of the model, or the loss got its form for inference."""
+    if proposal.finding.rule == "logits-mixup":
+        return proposal.has_changed(Facet.TRAINING_MODES)
     if proposal.finding.rule == "unsaved-state":
         return proposal.finding.details.state.provenance is Provenance.RANDOM
     return proposal.finding.rule in ("frozen-control-flow", "incomplete-config")

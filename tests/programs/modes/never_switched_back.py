@@ -1,4 +1,4 @@
-# suggest:     net.train()
+# fix:     net.train()
 import torch
 from torch import nn
 

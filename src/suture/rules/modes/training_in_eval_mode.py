@@ -135,7 +135,7 @@ def repairs(finding: Finding[Details], process: Process) -> Iterator[Repair]:
     if any(step.site is None for step in steps):
         return  # the proof needs an optimiser's steps
     edits = [switch_to_training(process, step.model, step.switched) for step in steps]
-    takes_turns = all(takes_turns_with_training(process, s.model, s.switched) for s in steps)
+    takes_turns = all(takes_turns_with_training(process, s.site, s.switched) for s in steps)
     choice = "" if takes_turns else "this training may be meant to keep the statistics as they are"
     yield Repair("switch back to training mode", tuple(dict.fromkeys(edits)), choice=choice)
 

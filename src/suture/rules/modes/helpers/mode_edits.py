@@ -41,13 +41,14 @@ def switch_to_training(process: Process, model: int, evaluation_site: Site | Non
     return insert_before(source, anchor, "\n".join(lines))
 
 
-def takes_turns_with_training(process: Process, model: int, switched: Site | None) -> bool:
+def takes_turns_with_training(process: Process, step: Site | None, switched: Site | None) -> bool:
     """Whether an `eval()` begins an evaluation, in a loop that also trains."""
-    training, _ = training_call(process, model)
+    training = running_calls(process, step)
+    training_loops = {loop for each in training for loop in loops_around(each.source, each.node)}
     calls = running_calls(process, switched)
     loops = {loop for each in calls for loop in loops_around(each.source, each.node)}
     statement = calls[0].place.statement if calls else None
-    if statement is None or loops.isdisjoint(loops_around(training.source, training.node)):
+    if statement is None or loops.isdisjoint(training_loops):
         return False
     block = block_of(calls[0].source, statement)
     following = block[block.index(statement) + 1 :]
