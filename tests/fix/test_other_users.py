@@ -80,10 +80,69 @@ fit(model, lambda model: F.mse_loss(model(X), X))
 features = model[0](X)
 """,
     ),
+    "a weight for each row is a column too": (
+        "then broadcasts",
+        """
+def loss_of(model):
+    errors = model(X) - X[:, 0]
+    return torch.where(X[:, 1:2] > 0, errors.abs(), errors.square()).mean()
+
+fit(nn.Linear(4, 1), loss_of)
+""",
+    ),
+    "a rare gradient would be cleared": (
+        "cleared before any step",
+        """
+model = nn.Linear(4, 4)
+assert callable(fit)
+optimiser = torch.optim.SGD(model.parameters(), 0.01)
+def decay(round):
+    if round in (20, 40):
+        model.weight.square().sum().backward()
+
+for round in range(50):
+    decay(round)
+    F.mse_loss(model(X), X).backward()
+    optimiser.step()
+""",
+    ),
+    "an early cast would lose the digits": (
+        "a small difference",
+        """
+import numpy as np
+readings = torch.from_numpy(1000 + 1e-4 * np.random.default_rng(0).normal(size=(32, 4)))
+fit(nn.Linear(4, 4), lambda model: F.mse_loss(model((readings - 1000) * 1e4), X))
+""",
+    ),
+    "the window still holds its target": (
+        "one value too many",
+        """
+windows = torch.randn(40).unfold(0, 5, 1)
+fit(nn.Linear(4, 1), lambda model: F.mse_loss(model(windows), (windows[:, -1:] > 0).float()))
+""",
+    ),
+    "each new iterator would scale the data again": (
+        "again in each round",
+        """
+def pieces(rows):
+    rows.div_(2)
+    yield from rows.split(8)
+
+model = nn.Linear(4, 4)
+assert callable(fit)
+optimiser = torch.optim.SGD(model.parameters(), 0.1)
+batches = pieces(X)
+for epoch in range(3):
+    for batch in batches:
+        optimiser.zero_grad()
+        F.mse_loss(model(batch), batch).backward()
+        optimiser.step()
+""",
+    ),
     "a column too many": (
         "the wrong columns",
         """
-table = torch.cat([X, torch.arange(32.0)[:, None] / 32], 1)
+table = torch.cat([X, torch.arange(64.0).view(32, 2) / 64], 1)
 model = nn.Linear(4, 4)
 fit(model, lambda model: F.mse_loss(model(table), X))
 """,
@@ -97,3 +156,18 @@ def test_the_edit_is_only_suggested(mend, words, text):
 
     assert not (mended.outcome.diagnosis.faults or mended.outcome.proved), str(mended)
     assert any(words in step.verdict for step in mended.outcome.suggested), str(mended)
+
+
+def test_the_zero_grad_of_another_function_stays(mend):
+    loop = """
+model = nn.Linear(4, 4)
+optimiser = torch.optim.SGD(model.parameters(), 0.1)
+for step in range(6):
+    F.mse_loss(model(X), X).backward()
+    optimiser.step()
+if not len(X):
+    fit(model, None)
+"""
+    mended = mend(START + loop)
+
+    assert mended.text.count("optimiser.zero_grad()") == 2, str(mended)

@@ -24,7 +24,7 @@ from suture.fix.choices import other_first_loss
 from suture.rules.registry import rule_modules
 from suture.source.changes import Change
 from suture.source.files import Source, span
-from suture.source.syntax import ancestors, statement_at
+from suture.source.syntax import ancestors, last_name, statement_at
 
 _TOKEN = re.compile(r"\w+|\S")
 _COMPUTATION = (Facet.PREDICTIONS, Facet.SHAPES, Facet.WEIGHTS, Facet.LOSS, Facet.RATE)
@@ -145,6 +145,12 @@ class Proposal:
         others = [*self.before.derived(dependent_files), *self.last.derived(dependent_files)]
         paths = [source.path for source in [*self.last.derived(files_that_ran), *others]]
         return list(filter(None, map(self.last.sources.get, dict.fromkeys(paths))))
+
+    def functions_called(self, code: ast.AST) -> list[ast.FunctionDef]:
+        """By their names, in any of the `sources`."""
+        called = {last_name(node) for node in ast.walk(code) if isinstance(node, ast.Call)}
+        functions = (each for source in self.sources for each in source.nodes(ast.FunctionDef))
+        return [function for function in functions if function.name in called]
 
     def is_edited(self, source: Source, node: ast.AST) -> bool:
         """Whether any of the repairs wrote this node of one of the `sources`."""

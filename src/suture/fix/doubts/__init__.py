@@ -20,6 +20,7 @@ from suture.fix.doubts import (
     preparation,
     prose,
     rebinding,
+    repeated_calls,
     step_order,
     twins,
     unrun_code,
@@ -41,6 +42,7 @@ _CHECKS = (
     rebinding,
     other_users,
     model_state,
+    repeated_calls,
 )
 # The shape of such a repair accounts for all the code that uses what it changes.
 _BESIDE_A_SHAPE = (shapes, intent, loose_ends, step_order)

@@ -32,6 +32,8 @@ def doubts(proposal: Proposal) -> Iterator[str]:
             yield f"the script has `{word}`, so a step may be meant for several batches"
         if (batches := _batches_in_the_loss(proposal.last)) > 1 and _divides(source, statement):
             yield f"the loss is divided by {batches}, so a step may be meant for several batches"
+        if last_name(statement.value) == "zero_grad":
+            yield from _backward_pass_before(proposal, source, statement)
         if last_name(statement.value) == "step" and "sched" not in text.lower():
             yield from _gradient_code_after(proposal, source, statement)
     if proposal.may_change(Facet.LOSS_TERMS, Direction.LOST) and "detach" in proposal.added:
@@ -86,17 +88,23 @@ def _gradient_code_after(proposal: Proposal, source: Source, step: ast.stmt) -> 
     for later in block[block.index(step) + 1 :]:
         if takes_gradients(source, later) or "zero_grad" in names_in(later):
             return
-        code = [later, *_functions_called(proposal, later)]
+        code = [later, *proposal.functions_called(later)]
         if any(_changes_gradients(node) for each in code for node in ast.walk(each)):
             first_line = ast.unparse(later).partition("\n")[0]
             yield f"`{first_line}` changes the gradients, and would come after the step"
 
 
-def _functions_called(proposal: Proposal, statement: ast.stmt) -> list[ast.FunctionDef]:
-    """By their names, in any of the files."""
-    called = {last_name(node) for node in ast.walk(statement) if isinstance(node, ast.Call)}
-    functions = (each for source in proposal.sources for each in source.nodes(ast.FunctionDef))
-    return [function for function in functions if function.name in called]
+def _backward_pass_before(proposal: Proposal, source: Source, clearing: ast.stmt) -> Iterator[str]:
+    """One that runs only now and then may not have run in the steps that were compared."""
+    block = block_of(source, clearing)
+    for earlier in reversed(block[: block.index(clearing)]):
+        code = [earlier, *proposal.functions_called(earlier)]
+        names = {last_name(n) for each in code for n in ast.walk(each) if isinstance(n, ast.Call)}
+        if names & {"step", "zero_grad"}:
+            return
+        if "backward" in names:
+            place = proposal.where_before(source, earlier)
+            yield f"the gradient that is taken near {place} would be cleared before any step"
 
 
 def _changes_gradients(node: ast.AST) -> bool:

@@ -52,8 +52,9 @@ from suture.evidence.process import Process
 from suture.evidence.scopes import scope_of
 from suture.frameworks.errors import losses as wordings
 from suture.probe.evidence.dataflow import Node
+from suture.probe.evidence.training import Backward
 from suture.proofs.training import prove_loss_falls
-from suture.proofs.trial import Trial
+from suture.proofs.trial import Trial, Unproved
 from suture.rules.losses.helpers.expression_edits import call_function, call_method
 from suture.rules.losses.helpers.label_mismatch import with_mismatch
 from suture.rules.losses.helpers.labels import is_column_and_row
@@ -231,6 +232,15 @@ def _operands_in_source(where: Place, node: Node) -> tuple[Source, list[ast.expr
 
 
 def prove(trial: Trial[Details]) -> str:
+    """The other operand may have been a column like the one that was squeezed."""
+    graph = trial.after.graph
+    losses = (number for each in trial.after.all(Backward) for number in each.losses)
+    for number in graph.ancestors(each for each in losses if each in graph.nodes):
+        match graph[number].shape:
+            case [rows, columns] if rows == columns != 1:
+                operands = [graph[source].shape for source in graph.inputs(number)]
+                if [rows] in operands and [rows, 1] in operands:
+                    raise Unproved(f"`{graph[number].op}` then broadcasts a column against a row")
     return prove_loss_falls(trial, "the loss no longer broadcasts a column against a row")
 
 

@@ -36,6 +36,8 @@ from collections.abc import Iterator
 
 from suture.core.edit import as_choices
 from suture.core.finding import Finding, Stage
+from suture.evidence.graph import Graph
+from suture.evidence.operations import operation_name
 from suture.evidence.process import Process
 from suture.frameworks.errors import operands as wordings
 from suture.probe.evidence import dataflow as flow
@@ -69,6 +71,7 @@ _ERRORS = (
     wordings.ONNX_INPUT_DTYPE,
 )
 _LARGE = 1e4  # beyond this, float32 has at most three decimals
+_CANCELLATION = 1e3  # a sum this much smaller than a term keeps only four digits in float32
 _NUMPY_NAMES_OF_ONNX_TYPES = {"double": "float64", "float": "float32"}
 
 
@@ -120,7 +123,24 @@ def _other_meaning(failed: FailedOperation, operand: Operand, expected: str) -> 
         return "the mask may mark what stays or what goes, or be meant to be added"
     if value.dtype == "float64" and max(-(value.low or 0), value.high or 0) > _LARGE:
         return f"numbers this large lose their last digits in {expected}"
+    if value.dtype == "float64" and _is_small_difference(failed.process.graph, value.node):
+        return f"it is a small difference of large numbers, which an earlier {expected} would lose"
     return ""
+
+
+def _is_small_difference(graph: Graph, number: int) -> bool:
+    """Whether digits cancel in a sum on the way to a node."""
+
+    def magnitude(number: int) -> float:
+        return max(-(graph[number].low or 0), graph[number].high or 0)
+
+    earlier = graph.ancestors([number]) if number in graph.nodes else set()
+    return any(
+        magnitude(source) > _CANCELLATION * magnitude(each) > 0
+        for each in earlier
+        if operation_name(graph[each]) in ("sub", "add", "diff")
+        for source in graph.inputs(each)
+    )
 
 
 def _wrong_operand(failed: FailedOperation) -> tuple[Operand, str] | None:

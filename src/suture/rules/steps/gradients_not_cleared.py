@@ -59,6 +59,7 @@ from suture.rules.steps.helpers.step_placement import (
     shares_weights_with_other_losses,
 )
 from suture.source.files import Source
+from suture.source.syntax import scope_of as scope_around
 
 # The first pass cannot have a stale gradient, and one pass with a stale gradient may be a warm-up.
 _MIN_PASSES_WITHOUT_OPTIMISER = 3
@@ -210,13 +211,18 @@ def _optimiser_name(source: Source, step: ast.Call) -> str:
 def _misplaced_zero_grad(
     source: Source, zero_grad: str, step_block: list[ast.stmt]
 ) -> ast.stmt | None:
-    """The file's only call of it, if that is in another block which has other statements too."""
+    """The file's only call of it, if that is in another block which has other statements too.
+
+    One in another function serves a loop of its own.
+    """
     statements = [
         statement
         for statement in source.nodes(ast.Expr)
         if source.segment(statement).partition("(")[0] == zero_grad
     ]
     if len(statements) != 1 or statements[0] in step_block:
+        return None
+    if scope_around(source, statements[0]) is not scope_around(source, step_block[0]):
         return None
     return statements[0] if len(block_of(source, statements[0])) > 1 else None
 

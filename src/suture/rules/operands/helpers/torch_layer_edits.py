@@ -63,6 +63,8 @@ def other_cause_of_width(failed: FailedOperation, x: Operand, expected: int, act
         return "a pooling or a stride may be wrong instead" if is_multiple else ""
     if expected in x.shape[1:]:
         return f"another axis of the input has the size {expected}"
+    if actual == expected + 1 and x.producer.is_input_data():
+        return "the one value too many may be a label or an id"
     if any(map(sets_the_columns, definitions_of(failed, x))):
         return "the input may have been given the wrong columns"
     return ""
