@@ -139,6 +139,31 @@ for epoch in range(3):
         optimiser.step()
 """,
     ),
+    "the positions are time-first too": (
+        "along the first axis",
+        """
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.places, self.head = nn.Embedding(64, 1), nn.Linear(6, 4)
+        self.reader = nn.GRU(1, 6)
+
+    def forward(self, x):
+        steps = x[..., None] + self.places(torch.arange(x.shape[0]))[:, None]
+        return self.head(self.reader(steps)[0][:, -1])
+
+fit(Net(), lambda model: F.mse_loss(model(X), X))
+""",
+    ),
+    "the id past the table pads": (
+        "pads with the id",
+        """
+ROWS = 9
+ids = F.pad(torch.randint(1, ROWS, (32, 3)), (0, 1), value=ROWS)
+model = nn.Sequential(nn.Embedding(ROWS, 1, padding_idx=0), nn.Flatten())
+fit(model, lambda model: F.mse_loss(model(ids), X))
+""",
+    ),
     "a column too many": (
         "the wrong columns",
         """

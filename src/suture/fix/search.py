@@ -345,8 +345,8 @@ class Search:
         printed.check_alone(proposals, chain[0].before.attempt.ending.output, output)
         ran = list(itertools.dropwhile(lambda link: not link.before.attempt.finished, chain))
         # The repair of a leak rightly lowers a score.
-        is_shaped = any(link.step.finding.rule in shapes.SHAPES for link in ran)
-        if not ran or is_shaped or not printed.has_results(proposals[-len(ran) :], output):
+        may_fall = any(link.step.finding.rule in shapes.MAY_LOWER_SCORES for link in ran)
+        if not ran or may_fall or not printed.has_results(proposals[-len(ran) :], output):
             return
         first = ran[0].before
         is_cut = first.attempt.process.rehearsed and first.attempt.shortened

@@ -36,6 +36,8 @@ _OF_ANY_PART = {"parameters", "named_parameters", "requires_grad_", "trainable",
 _OF_ANY_PART |= {"to", "apply", "state_dict", "load_state_dict"}
 _REGISTERING_RULES = ("untracked-weight", "unsaved-state", "layer-made-in-forward")
 _WALKS = re.compile(r"(named_)?(modules|children|parameters|buffers)|layers|(trainable_)?weights")
+_FIRST_SIZE = re.compile(r"\.size\(0\)|\.shape\[0\]|\blen\(")
+_PADDING = re.compile(r"pad|^(fill_|constant_)?values?$", re.IGNORECASE)
 _STOPS = {"detach", "stop_gradient", "no_grad", "inference_mode"}
 
 
@@ -49,6 +51,10 @@ def doubts(proposal: Proposal) -> Iterator[str]:
         yield from _other_calls_of_the_layer(proposal)
     if proposal.subject == "operands" and proposal.added & _KEEPS_AN_AXIS:
         yield from _other_readers(proposal)
+    if "batch_first" in proposal.added:
+        yield from _positions_along_the_first_axis(proposal)
+    if proposal.finding.rule == "index-out-of-range":
+        yield from _padding_with_the_old_size(proposal)
     if proposal.finding.rule == "aliased-container":
         yield from _read_through_the_model(proposal)
     if proposal.finding.rule in _REGISTERING_RULES:
@@ -125,6 +131,32 @@ def _other_calls_of_the_layer(proposal: Proposal) -> Iterator[str]:
         if is_a_part and not is_a_model and len(calls) > 1:
             place = proposal.where(calls[-1].source, calls[-1].node)
             yield f"{place} calls the same layer, and may count on it as it was"
+
+
+def _positions_along_the_first_axis(proposal: Proposal) -> Iterator[str]:
+    """Another part of the model takes the first axis for time, as the edited layer did."""
+    for source in proposal.sources:
+        for node in source.nodes(ast.Slice, ast.Call):
+            is_in_forward = getattr(scope_of(source, node), "name", "") == "forward"
+            counts = isinstance(node, ast.Slice) or last_name(node) == "arange"
+            if is_in_forward and counts and _FIRST_SIZE.search(ast.unparse(node)):
+                yield f"{proposal.where(source, node)} counts positions along the first axis"
+
+
+def _padding_with_the_old_size(proposal: Proposal) -> Iterator[str]:
+    """The id past the table pads, and a new row for it would not be the row for padding."""
+    calls = (n for _, statement in proposal.old_statements for n in own_nodes(statement))
+    sizes = {
+        ast.unparse(call.args[0])
+        for call in calls
+        if isinstance(call, ast.Call) and last_name(call) == "Embedding" and call.args
+    }
+    for source in proposal.sources:
+        for node in source.nodes(ast.keyword, ast.Assign):
+            assert isinstance(node, (ast.keyword, ast.Assign))
+            name = node.arg if isinstance(node, ast.keyword) else last_name(node.targets[0])
+            if _PADDING.search(name or "") and ast.unparse(node.value) in sizes:
+                yield f"{proposal.where(source, node.value)} pads with the id past the table"
 
 
 def _other_readers(proposal: Proposal) -> Iterator[str]:

@@ -56,6 +56,9 @@ def _revived(proposal: Proposal, source: Source, statement: ast.stmt) -> Iterato
     readers = {statement_of(source, node) for node in reads} - {statement}
     if len(readers) > 1 and last_name(call) not in ("to", "cuda"):
         yield f"{len(readers)} statements read `{name}` after it, and some may need it as it was"
+    is_causal = any(word in source.text for word in ("tril", "triu"))
+    if "inf" in ast.unparse(call) and last_name(call) == "masked_fill" and not is_causal:
+        yield "a row that is masked whole would then give a NaN"
     is_of_a_layer = dotted_name(call.func).startswith("self.") or not last_name(call)
     for other in source.nodes(ast.Call):
         is_same = other is not call and last_name(other) == last_name(call)

@@ -1,4 +1,4 @@
-"""An edit moves a call into a loop, and its function changes more than its own variables."""
+"""An edit moves a call into a loop, and its function does not bear being called again."""
 
 from __future__ import annotations
 
@@ -8,6 +8,9 @@ from collections.abc import Iterator
 from suture.fix.proposal import Proposal
 from suture.source.files import Source
 from suture.source.loops import loops_around
+from suture.source.syntax import last_name
+
+_SEEDING = ("seed", "manual_seed", "set_seed", "default_rng", "RandomState", "Random")
 
 
 def doubts(proposal: Proposal) -> Iterator[str]:
@@ -18,8 +21,14 @@ def doubts(proposal: Proposal) -> Iterator[str]:
             if new[text] <= old.get(text, new[text]):
                 continue
             for function in proposal.functions_called(call):
+                if any(map(_sets_a_seed, ast.walk(function))):
+                    yield f"`{function.name}` sets a seed, and would draw the same in each round"
                 for name in _changed_in_place(function):
                     yield f"`{function.name}` changes `{name}`, and would do so again in each round"
+
+
+def _sets_a_seed(node: ast.AST) -> bool:
+    return isinstance(node, ast.Call) and last_name(node) in _SEEDING and bool(node.args)
 
 
 def _loop_depths(source: Source) -> dict[str, int]:

@@ -31,6 +31,8 @@ SHAPES: dict[str, Callable[[Proposal], Iterator[str]]] = {
     "resume-differs": resuming.doubts,
     "schedule-mismatch": schedules.doubts,
 }
+# The other two change no training and remove no leak, so a score has no reason to fall.
+MAY_LOWER_SCORES = SHAPES.keys() - {"ids-differ", "input-names-order"}
 
 
 def doubts(proposal: Proposal) -> Iterator[str]:
