@@ -59,6 +59,7 @@ from suture.rules.steps.helpers.step_placement import (
     shares_weights_with_other_losses,
 )
 from suture.source.files import Source
+from suture.source.loops import takes_gradients
 from suture.source.syntax import scope_of as scope_around
 
 # The first pass cannot have a stale gradient, and one pass with a stale gradient may be a warm-up.
@@ -213,7 +214,7 @@ def _misplaced_zero_grad(
 ) -> ast.stmt | None:
     """The file's only call of it, if that is in another block which has other statements too.
 
-    One in another function serves a loop of its own.
+    One in another function that takes gradients is needed there.
     """
     statements = [
         statement
@@ -222,7 +223,8 @@ def _misplaced_zero_grad(
     ]
     if len(statements) != 1 or statements[0] in step_block:
         return None
-    if scope_around(source, statements[0]) is not scope_around(source, step_block[0]):
+    scope = scope_around(source, statements[0])
+    if scope is not scope_around(source, step_block[0]) and takes_gradients(source, scope):
         return None
     return statements[0] if len(block_of(source, statements[0])) > 1 else None
 
