@@ -85,8 +85,8 @@ for step in range(4):
     "column names": (
         "as many names",
         """
-COLUMNS = ["age", "height", "weight"]
-model = nn.Linear(3, 2)
+COLUMNS = ["age", "height", "weight", "pulse", "shoe", "hat"]
+model = nn.Linear(6, 2)
 opt = torch.optim.SGD(model.parameters(), 0.1)
 for step in range(4):
     opt.zero_grad()
@@ -402,7 +402,7 @@ print(scores)
     "export example old width": (
         "has the old size",
         """
-model, wide = nn.Linear(3, 2), X
+model, wide = nn.Linear(6, 2), X
 opt = torch.optim.SGD(model.parameters(), 0.1)
 for step in range(4):
     opt.zero_grad()
@@ -410,7 +410,7 @@ for step in range(4):
     loss.backward()
     opt.step()
 if "--export" in sys.argv:
-    torch.jit.trace(model, torch.zeros(1, 3)).save("model.pt")
+    torch.jit.trace(model, torch.zeros(1, 6)).save("model.pt")
 """,
         {},
     ),
@@ -624,7 +624,7 @@ model, grade = nn.Linear(4, 1), X[:, 0]
 opt = torch.optim.SGD(model.parameters(), 0.1)
 for step in range(4):
     opt.zero_grad()
-    loss = ((model(X) - grade) ** 2 * (Y[:, None] == Y)).mean()
+    loss = ((model(X) - grade) ** 2 * (Y[:, None] == Y[None])).mean()
     loss.backward()
     opt.step()
 """,

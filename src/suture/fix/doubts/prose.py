@@ -25,11 +25,14 @@ _WORD = re.compile(r"[^\W\d_]{2,}")
 _STEM = 6  # letters, so that "schedule" names a scheduler
 _IN_ANY_HEADER = {"model", "torch", "kera", "train", "data", "python", "self", "arg", "from"}
 _SENTENCE_END = re.compile(r"(?<=\.)\s|\n\n")
+_OF_OLD_GRADIENTS = re.compile(
+    r"earlier|previous|momentum|\bkeep|kept|carr[yi]|across|clear|zero|reset|[^\x00-\x7f]", re.I
+)
 _FOR_A_TOOL = re.compile(r"#\s*(\w+\[|(type|noqa|pylint|pragma|suture|fmt|env)\b)")
 
 
 def doubts(proposal: Proposal) -> Iterator[str]:
-    if not proposal.is_a_choice or _only_clears_gradients(proposal):
+    if not proposal.is_a_choice:
         return
     own = _own_statements(proposal)
     # Where a layer or an optimiser is made does not depend on what the values mean.
@@ -37,6 +40,8 @@ def doubts(proposal: Proposal) -> Iterator[str]:
     near = [each for each in near if not _begins_a_section(*each)]
     found = [(s, *each) for s, statement in [*own, *near] for each in _explanations(s, statement)]
     found += [(s, 1, text) for s, statement in own for text in _in_the_header(s, statement)]
+    if _only_clears_gradients(proposal):
+        found = [each for each in found if _OF_OLD_GRADIENTS.search(each[2])]
     for source, line, text in found:
         place = proposal.where_before(source, line)
         start = " ".join(text.lstrip("# ").split()[:_SENTENCE])
@@ -44,7 +49,7 @@ def doubts(proposal: Proposal) -> Iterator[str]:
 
 
 def _only_clears_gradients(proposal: Proposal) -> bool:
-    """No comment makes it right to apply a gradient twice, and the trials compare accumulation."""
+    """The trials compare accumulation, so only words about keeping old gradients matter."""
     is_inserted = "zero_grad" in proposal.added and not proposal.old_statements
     return proposal.finding.rule == "gradients-not-cleared" and is_inserted
 

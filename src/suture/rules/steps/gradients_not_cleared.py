@@ -214,7 +214,7 @@ def _misplaced_zero_grad(
 ) -> ast.stmt | None:
     """The file's only call of it, if that is in another block which has other statements too.
 
-    One in another function that takes gradients is needed there.
+    One in another function that takes gradients itself is needed there.
     """
     statements = [
         statement
@@ -224,7 +224,7 @@ def _misplaced_zero_grad(
     if len(statements) != 1 or statements[0] in step_block:
         return None
     scope = scope_around(source, statements[0])
-    if scope is not scope_around(source, step_block[0]) and takes_gradients(source, scope):
+    if scope is not scope_around(source, step_block[0]) and takes_gradients(source, scope, 0):
         return None
     return statements[0] if len(block_of(source, statements[0])) > 1 else None
 
