@@ -30,6 +30,7 @@ _TOKEN = re.compile(r"\w+|\S")
 _COMPUTATION = (Facet.PREDICTIONS, Facet.SHAPES, Facet.WEIGHTS, Facet.LOSS, Facet.RATE)
 # With these, a conversion gives other numbers, and not the same ones in another type or shape.
 _ARITHMETIC = {"/", "*", "-", "+", "argmax"}
+_LAYOUT_OPTIONS = {"batch_first", "return_sequences"}
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,11 @@ class Proposal:
             return self.subject in ("losses", "operands") and not self.added.isdisjoint(_ARITHMETIC)
         is_other_loss = bool(other_first_loss(self.before, self.after))
         return is_other_loss or self.has_changed(Facet.PREDICTIONS)
+
+    @property
+    def changes_layout(self) -> bool:
+        """Whether a layer's inputs or outputs are laid out in another way."""
+        return not _LAYOUT_OPTIONS.isdisjoint(self.added | self.removed)
 
     @property
     def decides_the_computation(self) -> bool:

@@ -25,10 +25,8 @@ from suture.source.syntax import (
     scope_of,
     statement_of,
 )
-from suture.source.use_def import name_definitions
+from suture.source.use_def import reads_of_value
 
-# These decide how the inputs and outputs of a layer are laid out.
-_LAYOUTS = {"batch_first", "return_sequences"}
 _KEEPS_AN_AXIS = {"keepdim", "keepdims", "return_sequences"}
 _OF_A_MODEL = (Facet.WEIGHTS, Facet.PREDICTIONS, Facet.SHAPES, Facet.EVALUATION_MODES)
 # What may be done with a part of a model, whatever that part computes.
@@ -42,8 +40,7 @@ _STOPS = {"detach", "stop_gradient", "no_grad", "inference_mode"}
 
 
 def doubts(proposal: Proposal) -> Iterator[str]:
-    is_layout = bool((proposal.added | proposal.removed) & _LAYOUTS)
-    is_other_model = is_layout or any(map(proposal.has_changed, _OF_A_MODEL))
+    is_other_model = proposal.changes_layout or any(map(proposal.has_changed, _OF_A_MODEL))
     if is_other_model and proposal.subject in ("losses", "operands", "data", "modes"):
         yield from _parts_used_alone(proposal)
     if is_other_model and proposal.subject in ("losses", "operands", "data"):
@@ -164,12 +161,7 @@ def _other_readers(proposal: Proposal) -> Iterator[str]:
     for source, statement in proposal.new_statements:
         match statement:
             case ast.Assign(targets=[ast.Name(id=name)], value=value):
-                reads = [
-                    node
-                    for node in source.nodes(ast.Name)
-                    if node.id == name and isinstance(node.ctx, ast.Load)
-                    if any(each.node is value for each in name_definitions(source, name, node))
-                ]
+                reads = reads_of_value(source, name, value)
                 if len(reads) > 1:
                     yield f"`{name}` has {len(reads)} uses, and would have another shape for all"
 

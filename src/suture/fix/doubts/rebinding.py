@@ -16,7 +16,7 @@ from suture.source.syntax import (
     scope_of,
     statement_of,
 )
-from suture.source.use_def import name_definitions
+from suture.source.use_def import reads_of_value
 
 _REVIVING_RULES = ("discarded-operation", "no-effect", "unused-result")
 _MOVING_RULES = ("keras-tensor-in-tf", "layer-made-in-forward")
@@ -48,9 +48,8 @@ def _revived(proposal: Proposal, source: Source, statement: ast.stmt) -> Iterato
             return
     reads = [
         node
-        for node in source.nodes(ast.Name)
-        if node.id == name and isinstance(node.ctx, ast.Load) and node.lineno > statement.lineno
-        if any(each.node is call for each in name_definitions(source, name, node))
+        for node in reads_of_value(source, name, call)
+        if node.lineno > statement.lineno
         if last_name(source.parents[node]) not in _SAME_SHAPE
     ]
     readers = {statement_of(source, node) for node in reads} - {statement}

@@ -21,8 +21,7 @@ from suture.source.syntax import enclosing, last_name, scope_of, statement_at, s
 _LOADS = re.compile(r"load|restore")
 # These keep the keys and the values of what is saved.
 _SAME_CONTENT = {"deepcopy", "clone", "float", "int", "contiguous", "as_tensor"}
-# These decide how a model's inputs and outputs are laid out, and what its outputs mean.
-_LAYOUT = {"batch_first", "return_sequences"}
+# These decide what a model's outputs mean.
 _ACTIVATION = re.compile(r"softmax|sigmoid|relu|tanh", re.IGNORECASE)
 
 
@@ -139,7 +138,7 @@ def _builds_the_model(proposal: Proposal) -> Iterator[str]:
     if proposal.subject != "losses" and is_other_model and not _only_switches_mode(proposal):
         yield from _serves_the_model(proposal)
     is_for_all = any(p.facet is Facet.PROBABILITIES and not p.direction for p in proposal.permits)
-    if not (tokens & _LAYOUT or (is_for_all and any(map(_ACTIVATION.search, tokens)))):
+    if not (proposal.changes_layout or (is_for_all and any(map(_ACTIVATION.search, tokens)))):
         return
     definitions = {
         definition.name

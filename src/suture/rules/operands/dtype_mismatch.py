@@ -41,6 +41,7 @@ from suture.evidence.operations import operation_name
 from suture.evidence.process import Process
 from suture.frameworks.errors import operands as wordings
 from suture.probe.evidence import dataflow as flow
+from suture.probe.evidence.process import Value
 from suture.proofs.permits import OTHER_PREDICTIONS
 from suture.rules.operands.helpers import operand_edits as edits
 from suture.rules.operands.helpers.cast_edits import tensorflow_casts, torch_casts
@@ -121,22 +122,22 @@ def _other_meaning(failed: FailedOperation, operand: Operand, expected: str) -> 
         return "whole numbers may be ids or pixels, which need more than a cast"
     if expected == "bool":
         return "the mask may mark what stays or what goes, or be meant to be added"
-    if value.dtype == "float64" and max(-(value.low or 0), value.high or 0) > _LARGE:
+    if value.dtype == "float64" and _magnitude(value) > _LARGE:
         return f"numbers this large lose their last digits in {expected}"
     if value.dtype == "float64" and _is_small_difference(failed.process.graph, value.node):
         return f"it is a small difference of large numbers, which an earlier {expected} would lose"
     return ""
 
 
+def _magnitude(tensor: Value | flow.Node) -> float:
+    return max(-(tensor.low or 0), tensor.high or 0)
+
+
 def _is_small_difference(graph: Graph, number: int) -> bool:
     """Whether digits cancel in a sum on the way to a node."""
-
-    def magnitude(number: int) -> float:
-        return max(-(graph[number].low or 0), graph[number].high or 0)
-
     earlier = graph.ancestors([number]) if number in graph.nodes else set()
     return any(
-        magnitude(source) > _CANCELLATION * magnitude(each) > 0
+        _magnitude(graph[source]) > _CANCELLATION * _magnitude(graph[each]) > 0
         for each in earlier
         if operation_name(graph[each]) in ("sub", "add", "diff")
         for source in graph.inputs(each)
