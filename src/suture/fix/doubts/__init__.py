@@ -28,15 +28,10 @@ from suture.fix.doubts import (
 from suture.fix.proposal import Proposal
 from suture.proofs.trial import Unproved
 
-_CHECKS = (
+_TO_BE_REPLACED = (
     consumers,
-    intent,
-    loose_ends,
     outputs,
     preparation,
-    step_order,
-    twins,
-    unrun_code,
     by_hand,
     old_names,
     rebinding,
@@ -45,7 +40,7 @@ _CHECKS = (
     repeated_calls,
 )
 # The shape of such a repair accounts for all the code that uses what it changes.
-_BESIDE_A_SHAPE = (shapes, intent, loose_ends, step_order)
+_WHOLE_SHAPES = {*shapes.MAY_LOWER_SCORES, "ids-differ", "input-names-order"}
 
 
 class Undecided(Unproved):
@@ -56,7 +51,8 @@ def check(proposal: Proposal) -> None:
     """Raises Unproved with the first doubt."""
     if proposal.repair.choice:
         raise Undecided(f"the right repair depends on what you meant: {proposal.repair.choice}")
-    for module in _BESIDE_A_SHAPE if proposal.finding.rule in shapes.SHAPES else _CHECKS:
+    others = () if proposal.finding.rule in _WHOLE_SHAPES else (twins, unrun_code, *_TO_BE_REPLACED)
+    for module in (intent, loose_ends, step_order, *others, shapes):
         for doubt in module.doubts(proposal):
             raise Unproved(doubt)
     for doubt in prose.doubts(proposal):

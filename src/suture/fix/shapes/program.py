@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 from suture.evidence.places import place
 from suture.fix.proposal import Proposal
@@ -11,6 +11,9 @@ from suture.probe.evidence.stream import Site
 from suture.source import uses
 from suture.source.files import Source
 from suture.source.uses import Node, Use, uses_of
+
+# It gives each way in which a program departs from the shape.
+Shape = Callable[[Proposal], Iterator[str]]
 
 # A number that only reaches these is shown or recorded, and decides nothing.
 SHOWN = {

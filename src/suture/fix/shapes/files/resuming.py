@@ -11,8 +11,8 @@ from suture.edits.blocks import block_of
 from suture.evidence.places import call_stack
 from suture.evidence.resumes import RESUME_RULE, Lost, Resume, resumes
 from suture.fix.proposal import Proposal, names_in
-from suture.fix.shapes import schedules
 from suture.fix.shapes.program import SHOWN, Program
+from suture.fix.shapes.training import schedules
 from suture.probe.evidence.resuming import BEST, COUNTER, OPTIMISER, SCHEDULE
 from suture.probe.evidence.schedules import ScheduleMade
 from suture.probe.evidence.training import Optimiser, Update
