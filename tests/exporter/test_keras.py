@@ -21,6 +21,7 @@ ON_TENSORFLOW = [
 MORE_ON_TENSORFLOW = [
     "the_wider_inputs_find_what_a_converter_gets_wrong",
     "softplus_and_grouped_convolutions",
+    "tiny_results_keep_their_digits_in_onnx",
     "tiny_vectors_are_normalised_in_litert",
     "a_counter_is_refused_only_if_the_result_follows_it",
     "a_float64_model_takes_float64",

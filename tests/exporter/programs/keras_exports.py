@@ -171,6 +171,21 @@ def softplus_and_grouped_convolutions():
         np.testing.assert_allclose(run_file(path, x=other)["output"], model(other), 1e-3, 1e-3)
 
 
+def tiny_results_keep_their_digits_in_onnx():
+    sizes = np.geomspace(1e-30, 8, 200)
+    x = np.concatenate([sizes, -sizes[sizes < 1], [0, 50, np.inf]]).astype("float32")[:, None]
+    for function in (ops.log1p, ops.expm1, tf_erfc):
+        model = keras.Sequential([keras.Input((1,), name="x"), layers.Activation(function)])
+        suture.export(model, np.abs(normal(2, 1)), "tiny.onnx")
+        np.testing.assert_allclose(run_file("tiny.onnx", x=x)["output"], model(x), rtol=2e-5)
+
+
+def tf_erfc(x):
+    import tensorflow as tf
+
+    return tf.math.erfc(x)
+
+
 def tiny_vectors_are_normalised_in_litert():
     tiny = 2e-7 * normal(3, 4)
     for layer in (layers.UnitNormalization(), layers.Lambda(ops.normalize)):

@@ -8,14 +8,9 @@ from typing import Any
 
 import torch
 
+from suture.exporter.erfc_fit import ERFC_FIT
 from suture.exporter.operators.registry import rewrite
 from suture.exporter.operators.results import is_number, promoted
-
-_ERFC_FIT = (
-    0.17087277, -0.82215223, 1.48851587, -1.13520398, 0.27886807, -0.18628806, 0.09678418,
-    0.37409196, 1.00002368, -1.26551223,
-)  # fmt: skip
-"""The coefficients of a Chebyshev fit from Numerical Recipes, highest power first."""
 
 
 def as_float(x: Any) -> Any:
@@ -47,10 +42,10 @@ def _log_sigmoid(x: Any) -> Any:
 
 @rewrite("erfc", "special_erfc")
 def _erfc(x: Any) -> Any:
-    """`1 - erf(x)` is 0 from x = 4 on. This fit has a relative error of 1.2e-7 everywhere."""
+    """`1 - erf(x)` is 0 from x = 4 on."""
     x = as_float(x)
     t = 1 / (1 + x.abs() / 2)
-    tail = t * (reduce(lambda total, term: total * t + term, _ERFC_FIT) - x * x).exp()
+    tail = t * (reduce(lambda total, term: total * t + term, ERFC_FIT) - x * x).exp()
     return torch.where(x < 0, 2 - tail, tail)
 
 
