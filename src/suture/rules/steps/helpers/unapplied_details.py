@@ -9,7 +9,7 @@ from suture.evidence.places import Place
 from suture.probe.evidence.training import Backward, Update
 from suture.source.definition_chains import unique_origin
 from suture.source.files import Source
-from suture.source.syntax import dotted_name, scope_of
+from suture.source.syntax import dotted_name, last_name, scope_of
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,13 @@ def name_of_optimiser(source: Source, constructor: Place, near: ast.AST) -> str:
             continue
         if dotted_name(node) and unique_origin(source, node) is constructor.syntax:
             return dotted_name(node)
+    if constructor.source is not None and constructor.syntax is not None:
+        factory = getattr(scope_of(constructor.source, constructor.syntax), "name", None)
+        for node in ast.walk(scope_of(source, near)):
+            match node:
+                case ast.Assign([target], ast.Call() as call) if last_name(call) == factory:
+                    if name := dotted_name(target):
+                        return name
     assignment = constructor.statement
     if isinstance(assignment, ast.Assign):
         targets, values = _elements(assignment.targets[0]), _elements(assignment.value)
