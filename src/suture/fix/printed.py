@@ -27,6 +27,7 @@ _FAILED_TEST = re.compile(r"(?<![=\w])False\b")
 _MAY_BE_FALSE = {"nan", "inf", "cuda", "gpu", "training"}
 _OF_THE_RUN = re.compile(
     r"\b(time|took|elapsed|sec(ond)?s?|ms|it/s|eta|memory|mb|epochs?|lr)\b|\ds\b"
+    r"|\b([sf]ps|speed|throughput|mfu)\b|/s\b"
 )
 # After a save or an export, these compare the file with the model.
 _OF_A_COPY = re.compile(r"diff|gap|deviat|mismatch|disagree|drift")

@@ -1,7 +1,8 @@
 """The author has explained the code that an edit changes, in words that suture cannot read.
 
-A label such as "backward pass" says nothing that the code does not. A sentence usually says why the
-code is as it is, or what it should do, and a repair may go against that.
+A label such as "backward pass" says nothing that the code does not. A sentence at the edit usually
+says why the code is as it is, and a repair may go against that. Real code has sentences everywhere,
+so one further off counts only if it has a word of the repair's subject.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ import re
 import tokenize
 from collections.abc import Iterator
 
+from suture.core.finding import Location
 from suture.fix.proposal import Proposal
 from suture.source.files import Source, span
 from suture.source.loops import ancestors_in_scope
@@ -28,6 +30,22 @@ _SENTENCE_END = re.compile(r"(?<=\.)\s|\n\n")
 _OF_OLD_GRADIENTS = re.compile(
     r"earlier|previous|momentum|\bkeep|kept|carr[yi]|across|clear|zero|reset|[^\x00-\x7f]", re.I
 )
+_OF_VALUES = (
+    r"probab|logit|chance|label|class|code|positive|negative|bound|range|between|scale|unit|weight|pair"
+    r"|column|channel|axis|order|layout|pad|\bids?\b|index|precis|first|zero|missing|mask"
+)
+_OF_LEARNING = (
+    r"gradient|frozen|freez|fixed|train|learn|updat|constant|momentum|accumul|stay|keep|kept"
+)
+_WORDS_OF_SUBJECT = {
+    "losses": _OF_VALUES,
+    "numerics": _OF_VALUES,
+    "operands": _OF_VALUES + r"|feature|size|width",
+    "gradients": _OF_LEARNING,
+    "steps": _OF_LEARNING + r"|step|rate|epoch",
+    "modes": r"drop|norm|statistic|mode\b|noise|random|sampl|uncertain|adapt|frozen|freez|running",
+}
+_PARAMETERS = re.compile(r"^(:param|Args:|Parameters\n).*?(?=^:?[Rr]eturn|\Z)", re.M | re.S)
 _FOR_A_TOOL = re.compile(r"#\s*(\w+\[|(type|noqa|pylint|pragma|suture|fmt|env)\b)")
 
 
@@ -40,6 +58,13 @@ def doubts(proposal: Proposal) -> Iterator[str]:
     near = [each for each in near if not _begins_a_section(*each)]
     found = [(s, *each) for s, statement in [*own, *near] for each in _explanations(s, statement)]
     found += [(s, 1, text) for s, statement in own for text in _in_the_header(s, statement)]
+    edited = [*proposal.old_statements, *_statements_at(proposal, [proposal.finding.location])]
+    at_the_edit = {(s.path, line) for s, each in edited for line, _ in _comment_on(s, each)}
+    subject = _WORDS_OF_SUBJECT.get(proposal.subject, "")
+    speaks_of_it = re.compile(rf"{subject}|[^\x00-\x7f]", re.IGNORECASE).search
+    found = [
+        (s, n, text) for s, n, text in found if (s.path, n) in at_the_edit or speaks_of_it(text)
+    ]
     if _only_clears_gradients(proposal):
         found = [each for each in found if _OF_OLD_GRADIENTS.search(each[2])]
     for source, line, text in found:
@@ -56,10 +81,14 @@ def _only_clears_gradients(proposal: Proposal) -> bool:
 
 def _own_statements(proposal: Proposal) -> list[tuple[Source, ast.stmt]]:
     """Those of the edit and of the finding."""
-    finding, sources = proposal.finding, proposal.before.sources
+    finding = proposal.finding
     places = [edit.location for edit in proposal.repair.edits]
     places += [finding.location, *(each.location for each in finding.related)]
-    files = ((sources.get(place.file), place.line) for place in places)
+    return _statements_at(proposal, places)
+
+
+def _statements_at(proposal: Proposal, places: list[Location]) -> list[tuple[Source, ast.stmt]]:
+    files = ((proposal.before.sources.get(place.file), place.line) for place in places)
     return [(s, found) for s, line in files if s and (found := statement_at(s, line))]
 
 
@@ -94,23 +123,26 @@ def _is_variable(node: ast.AST) -> bool:
 
 def _explanations(source: Source, statement: ast.stmt) -> Iterator[tuple[int, str]]:
     """On or above a statement or a block around it, or in the docstring of what holds it."""
-    comments = source.derived(_comments)
     for each in [statement, *ancestors_in_scope(source, statement)]:
-        if not isinstance(each, ast.stmt):
-            continue
-        first, _, last, _ = span(each)
-        last = first if hasattr(each, "body") else last
-        while first - 1 in comments and source.line(first - 1).lstrip().startswith("#"):
-            first -= 1
-        lines = [line for line in range(first, last + 1) if line in comments]
-        text = " ".join(comments[line] for line in lines)
-        if len(_WORD.findall(text)) >= _SENTENCE:
-            yield lines[0], text
+        if isinstance(each, ast.stmt):
+            yield from _comment_on(source, each)
     for each in [statement, *ancestors(source, statement)]:
         if isinstance(each, (ast.FunctionDef, ast.ClassDef)):
-            text = ast.get_docstring(each) or ""
+            text = _PARAMETERS.sub("", ast.get_docstring(each) or "")
             if len(_WORD.findall(text)) >= _SUMMARY:
                 yield each.body[0].lineno, text
+
+
+def _comment_on(source: Source, statement: ast.stmt) -> Iterator[tuple[int, str]]:
+    comments = source.derived(_comments)
+    first, _, last, _ = span(statement)
+    last = first if hasattr(statement, "body") else last
+    while first - 1 in comments and source.line(first - 1).lstrip().startswith("#"):
+        first -= 1
+    lines = [line for line in range(first, last + 1) if line in comments]
+    text = " ".join(comments[line] for line in lines)
+    if len(_WORD.findall(text)) >= _SENTENCE:
+        yield lines[0], text
 
 
 def _in_the_header(source: Source, statement: ast.stmt) -> Iterator[str]:

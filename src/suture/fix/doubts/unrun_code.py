@@ -155,9 +155,9 @@ def _builds_the_model(proposal: Proposal) -> Iterator[str]:
 
 
 def _only_switches_mode(proposal: Proposal) -> bool:
-    """The script's own evaluation gets an `eval()`, and the model's class stays as it is."""
+    """The script gets an `eval()` or a `train()`, and the model's class stays as it is."""
     in_a_class = any(enclosing(*each, ast.ClassDef) for each in proposal.new_statements)
-    return "eval" in proposal.added and not (proposal.removed or in_a_class)
+    return bool(proposal.added & {"eval", "train"}) and not (proposal.removed or in_a_class)
 
 
 def _serves_the_model(proposal: Proposal) -> Iterator[str]:
