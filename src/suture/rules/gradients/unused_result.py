@@ -368,7 +368,10 @@ def _pass_result_on(
             return  # their results may be meant to be summed
         initialise = editing.insert_before(source, loop, f"{result} = {layer_input.id}")
         use_result = editing.replace(source, layer_input, result)
-        yield Repair("pass each result on to the next layer", (initialise, use_result))
+        choice = "the layers may follow one another, or their results may be meant to be summed"
+        yield Repair(
+            "pass each result on to the next layer", (initialise, use_result), choice=choice
+        )
         return
     block = blocks.block_of(source, statement)
     if statement is block[-1]:

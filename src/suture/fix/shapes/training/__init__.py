@@ -2,14 +2,68 @@
 
 from __future__ import annotations
 
+import ast
+from collections.abc import Iterator
+
+from suture.fix.proposal import Proposal
 from suture.fix.shapes.program import Shape
-from suture.fix.shapes.training import datasets, epoch_order, metrics, scaling, schedules
+from suture.fix.shapes.training import (
+    counts,
+    cuts,
+    datasets,
+    epoch_order,
+    graphs,
+    metrics,
+    modes,
+    moves,
+    results,
+    scaling,
+    schedules,
+    steps,
+    weights,
+)
+from suture.source.syntax import last_name
+
+
+def _has_none(proposal: Proposal) -> Iterator[str]:
+    yield "nothing in a program shows that this is the repair which was meant"
+
+
+def _same_step_function(proposal: Proposal) -> Iterator[str]:
+    """The public method that makes a Keras step may return it, and the private one never does."""
+    for source, statement in proposal.new_statements:
+        for call in (node for node in ast.walk(statement) if isinstance(node, ast.Call)):
+            is_used = not isinstance(source.parents[call], ast.Expr)
+            if is_used and last_name(call) in ("_make_train_function", "_make_test_function"):
+                yield f"the result of `{last_name(call)}` is used, and would be None"
+
 
 SHAPES: dict[str, Shape] = {
+    "data-runs-out": moves.doubts_of_repeating,
+    "detached-loss-term": _has_none,
+    "discarded-operation": results.doubts_of_operation,
+    "dropout-always-on": modes.doubts_of_dropout,
+    "gradient-cut": cuts.doubts,
+    "gradients-not-cleared": steps.doubts,
+    "gradients-unapplied": steps.doubts,
+    "graph-kept": graphs.doubts_of_keeping,
+    "graph-reused": graphs.doubts_of_reuse,
     "held-out-trained": datasets.doubts_of_split,
     "ids-differ": datasets.doubts_of_ids,
+    "inference-in-training-mode": modes.doubts_of_evaluation,
+    "inplace-edit": graphs.doubts_of_writing,
+    "layer-made-in-forward": weights.doubts_of_hoisting,
     "loss-scaling": scaling.doubts,
     "metric-not-reset": metrics.doubts,
+    "misplaced-clipping": _has_none,
     "repeated-order": epoch_order.doubts,
     "schedule-mismatch": schedules.doubts,
+    "shared-optimiser": moves.doubts_of_a_new_optimiser,
+    "step-function": _same_step_function,
+    "training-in-eval-mode": modes.doubts_of_training,
+    "training-not-passed": modes.doubts_of_flag,
+    "unoptimised-weight": weights.doubts_of_optimiser,
+    "untracked-weight": weights.doubts_of_registering,
+    "unused-result": results.doubts_of_layer,
+    "zero-steps": counts.doubts,
 }

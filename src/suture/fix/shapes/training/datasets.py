@@ -8,11 +8,15 @@ from collections.abc import Iterator
 from suture.fix.proposal import Proposal
 from suture.fix.shapes.program import Program
 from suture.source import uses
+from suture.source.files import Source
+from suture.source.syntax import enclosing, last_name, scope_of
 
 # Before the split, these leave each row on its own, so that any rows may be held out.
 _PLAIN_STAGES = {"TensorSlice", "Map", "ParallelMap", "Cache", "Options", "Range", "Shuffle"}
+_LATER_STAGES = {"Take", "Skip", "Batch", "ParallelBatch", "PaddedBatch", "Prefetch", "Repeat"}
 _SAME_ROWS = {".map", ".cache", ".prefetch"}
 _OF_SHUFFLED = {".take", ".skip", "len()", ".cardinality", "cardinality()", ".element_spec"}
+_SAME_ID = {".get", "tensor()", "as_tensor()", "LongTensor()", "array()", "int()", ".long"}
 
 
 def doubts_of_split(proposal: Proposal) -> Iterator[str]:
@@ -22,6 +26,11 @@ def doubts_of_split(proposal: Proposal) -> Iterator[str]:
     for stage in stages[:cut]:
         if stage.kind not in _PLAIN_STAGES:
             yield f"the rows pass a {stage.kind} stage before the split, which may belong after it"
+    for stage in stages[cut:]:
+        if stage.kind not in _PLAIN_STAGES | _LATER_STAGES:
+            yield f"the rows pass a {stage.kind} stage, which may count on their order"
+    for source, node in program.attributes("zip"):
+        yield program.counts_on(source, node, "the same order in two datasets")
     shuffled = program.made_at(overlap.reshuffle.site, "shuffle")
     found = program.uses(shuffled, _SAME_ROWS)
     own = {node for _, call in shuffled for node in ast.walk(call)}
@@ -42,3 +51,39 @@ def doubts_of_ids(proposal: Proposal) -> Iterator[str]:
         ]
         allowed = {"DataLoader()", "len()", uses.RETURNED}
         yield from program.only(program.uses(stores), allowed, "the present ids")
+        for _, store in stores:
+            yield from _other_uses_of_the_rows(program, source, source.parents[store])
+        yield from _other_uses_of_an_id(program, edit.text.split()[-1].rpartition(".")[2])
+    for source, node in program.attributes("dataset"):
+        yield from program.only(program.uses([(source, node)]), {"len()"}, "the present ids")
+
+
+def _other_uses_of_the_rows(program: Program, source: Source, made: ast.AST) -> Iterator[str]:
+    """Other code could number the same rows again, as for the names in a report."""
+    call = getattr(made, "value", None)
+    for rows in getattr(call, "args", [])[:1]:
+        found = program.uses(program.behind(source, rows)) if isinstance(rows, ast.Name) else []
+        others = [use for use in found if not _is_inside(use, last_name(call or rows))]
+        yield from program.only(others, {"len()"}, "the present ids")
+
+
+def _is_inside(use: uses.Use, class_name: str) -> bool:
+    return getattr(enclosing(use.source, use.value, ast.ClassDef), "name", "") == class_name
+
+
+def _other_uses_of_an_id(program: Program, attribute: str) -> Iterator[str]:
+    """The dataset only hands an id out. A table that it looks the id up in has the old order."""
+    for source, node in program.attributes(attribute):
+        if getattr(scope_of(source, node), "name", "") != "__getitem__":
+            continue
+        for use in program.uses([(source, node)], _SAME_ID):
+            yield from _handed_out(program, use)
+
+
+def _handed_out(program: Program, use: uses.Use) -> Iterator[str]:
+    is_table = isinstance(use.node, ast.Subscript) and use.node.value is use.value
+    if is_table or isinstance(use.node, (ast.ListComp, ast.List, ast.Dict)):
+        for later in program.uses([use.result], _SAME_ID):
+            yield from _handed_out(program, later)
+    else:
+        yield from program.only([use], {uses.RETURNED}, "the present ids")

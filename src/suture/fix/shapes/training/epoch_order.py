@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from suture.fix.proposal import Proposal, names_in
 from suture.fix.shapes.program import SHOWN, Program, varying_names
+from suture.fix.shapes.training.edited import Edited
 from suture.rules.data.helpers.epoch_loops import loops_on_stack
 from suture.rules.data.helpers.sample_sources import loader_place
 from suture.source import uses
@@ -18,7 +19,7 @@ from suture.source.syntax import call_argument, last_name, scope_of
 _WHAT = "the order of the rows"
 _WRAPS = ("enumerate()", "tqdm()", "track()")
 _OF_LOADER = {"len()", ".dataset", ".batch_size", ".set_postfix", ".set_description", uses.RETURNED}
-_KEEPS = ("append", "extend", "insert", "add", "setdefault", "write", "writerow", "next")
+_KEEPS = ("append", "extend", "insert", "add", "setdefault", "write", "writerow", "next", "pop")
 
 
 def doubts(proposal: Proposal) -> Iterator[str]:
@@ -37,12 +38,22 @@ def doubts(proposal: Proposal) -> Iterator[str]:
     for use in loops[:1]:
         assert isinstance(use.node, ast.For)
         yield from _positions(program, use.source, use.node)
+    yield from _held_out_by_position(Edited(proposal))
     epochs, *outer = loops_on_stack(program.process, drawn.used)
     callers = uses.calls_of(program.sources, epochs.source, scope_of(epochs.source, epochs.node))
     starts_at_zero = len(getattr(getattr(epochs.node, "iter", None), "args", ())) < 2
     is_resumed = starts_at_zero and program.attributes("load_state_dict")
     if outer or len(callers) > 1 or (is_resumed and "epoch" in _keys_read(program)):
         yield "the epochs may be counted from the start more than once, and their orders repeat"
+
+
+def _held_out_by_position(program: Edited) -> Iterator[str]:
+    """Another shard of the same rows may be held out, and a new order would mix the two."""
+    samplers = [each for each in program.calls("DistributedSampler") if each[1].args]
+    rows = [ast.unparse(call.args[0]) for _, call in samplers]
+    for index, (source, call) in enumerate(samplers):
+        if rows[index] in rows[:index]:
+            yield program.counts_on(source, call, _WHAT)
 
 
 def _trains(source: Source, loop: ast.AST) -> bool:
@@ -59,12 +70,21 @@ def _keys_read(program: Program) -> str:
 def _positions(program: Program, source: Source, loop: ast.For) -> Iterator[str]:
     """A batch's number may set an interval, or be shown. Only numbers outlast a batch."""
     body = [node for statement in loop.body for node in ast.walk(statement)]
+    scope = scope_of(source, loop)
+    for branch in (node for node in body if isinstance(node, ast.If)):
+        skips = any(isinstance(node, ast.Continue) for node in ast.walk(branch))
+        is_by_count = any(
+            isinstance(node, (ast.Mod, ast.Compare)) for node in ast.walk(branch.test)
+        )
+        if is_by_count and (skips or takes_gradients(source, branch)):
+            yield f"{program.where(source, branch)} may hold some batches out of training"
     sums = {last_name(node.target) for node in body if isinstance(node, ast.AugAssign)}
     if "enumerate" in names_in(assigned_value(source, loop.iter)):
         counter = getattr(loop.target, "elts", [loop.target])[0]
         sums.add(last_name(counter))
         for use in program.uses([(source, counter)], {uses.COMPUTED}):
-            if use.value in body and not _is_interval(use):
+            is_inside = use.value in body or scope_of(use.source, use.value) is not scope
+            if is_inside and not _is_interval(use):
                 yield from program.only([use], SHOWN, _WHAT)
     for node in body:
         is_looked_up = isinstance(node, ast.Subscript) and names_in(node.slice) & sums

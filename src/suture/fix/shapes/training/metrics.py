@@ -3,18 +3,31 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 
 from suture.fix.proposal import Proposal, names_in
 from suture.fix.shapes.program import SAME_NUMBER, SHOWN, Program, varying_names
+from suture.fix.shapes.training.edited import receiver
 from suture.source import uses
 from suture.source.loops import ancestors_in_scope, loops_around
 from suture.source.syntax import scope_of
 
 _WHAT = "the total over all evaluations"
+_TOTALS = re.compile(r"^(Sum|Max|Min|Cat)(Metric)?$|Positives|Negatives|Confusion|StatScores")
 _UPDATES = (uses.CALLED, ".update", ".update_state")
 # A score may choose the best model, or drive a schedule.
 _OF_SCORE = {*SHOWN, uses.COMPARED, "max()", "min()", "step()", "report()"}
+_OF_HISTORY = {
+    *_OF_SCORE,
+    *SAME_NUMBER,
+    ".append",
+    ".index",
+    "len()",
+    "plot()",
+    "argmax()",
+    "argmin()",
+}
 
 
 def doubts(proposal: Proposal) -> Iterator[str]:
@@ -29,6 +42,10 @@ def doubts(proposal: Proposal) -> Iterator[str]:
         is_elsewhere = scope_of(use.source, use.node) is not scope_of(source, method)
         if is_elsewhere or any(_conditions(use) - _conditions(update) for update in updates):
             yield program.counts_on(use.source, use.node, _WHAT)
+    for owner, store in program.behind(source, method.value):
+        made = getattr(owner.parents[store], "value", store)
+        if any(_TOTALS.search(name) for name in names_in(made)):
+            yield program.counts_on(owner, made, _WHAT)
     yield from _scores(program, [use.result for use in reads])
     for use in updates:
         yield from _other_rows(program, use)
@@ -50,8 +67,19 @@ def _scores(program: Program, scores: list[uses.Node]) -> Iterator[str]:
         sides = [getattr(use.node, "left", None), getattr(use.node, "right", None)]
         if use.how == uses.COMPUTED and any(isinstance(side, ast.Constant) for side in sides):
             yield from program.only(program.uses([use.result], SAME_NUMBER), _OF_SCORE, _WHAT)
+        elif use.how == "append()":
+            yield from _history(program, program.behind(use.source, receiver(use.node)))
         else:
             yield from program.only([use], _OF_SCORE, _WHAT)
+
+
+def _history(program: Program, lists: list[uses.Node]) -> Iterator[str]:
+    """Arithmetic on earlier scores may work out each evaluation's own."""
+    for use in program.uses(lists):
+        if isinstance(use.node, ast.Subscript) and use.node.value is use.value:
+            yield from _history(program, [use.result])
+        else:
+            yield from program.only([use], _OF_HISTORY, _WHAT)
 
 
 def _other_rows(program: Program, update: uses.Use) -> Iterator[str]:

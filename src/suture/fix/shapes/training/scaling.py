@@ -7,10 +7,11 @@ from collections.abc import Iterator
 
 from suture.edits.blocks import block_of
 from suture.fix.proposal import Proposal, names_in
-from suture.fix.shapes.program import Program
+from suture.fix.shapes.program import SHOWN, Program
+from suture.fix.shapes.training.edited import Edited, receiver
 from suture.probe.evidence.training import Clipped
 from suture.rules.steps.loss_scaling import ClippedWhileScaled
-from suture.source.syntax import last_name
+from suture.source.syntax import call_argument, last_name
 
 _WHAT = "the loss scale"
 _CLIPS = ("clip_grad_norm_", "clip_grad_value_")
@@ -19,12 +20,18 @@ _LARGEST_LIMIT = 50  # limits for true gradients are far below it, and loss scal
 
 def doubts(proposal: Proposal) -> Iterator[str]:
     program, details = Program(proposal), proposal.finding.details
-    if not isinstance(details, ClippedWhileScaled):
-        return
     for source, node in program.attributes("grad", "_scale", "register_hook"):
         yield program.counts_on(source, node, _WHAT)
     scales = [(source, source.parents[node]) for source, node in program.attributes("get_scale")]
     yield from program.only_shown(scales, _WHAT)
+    for source in program.sources:
+        for scaler in (call for call in source.nodes(ast.Call) if last_name(call) == "GradScaler"):
+            scale = call_argument(scaler, "init_scale", 1)
+            found = program.uses(program.behind(source, scale)) if scale else []
+            yield from program.only((use for use in found if use.node is not scaler), SHOWN, _WHAT)
+    yield from _repeated_calls(proposal)
+    if not isinstance(details, ClippedWhileScaled):
+        return
     for source in program.sources:
         clips = [(source, call) for call in source.nodes(ast.Call) if last_name(call) in _CLIPS]
         yield from program.only_shown(clips, _WHAT)
@@ -42,3 +49,18 @@ def doubts(proposal: Proposal) -> Iterator[str]:
         is_plain = not any(isinstance(n, jumps) for each in between for n in ast.walk(each))
         if end is None or not is_plain or any("backward" in names_in(each) for each in between):
             yield "the step does not plainly follow the clipping"
+
+
+def _repeated_calls(proposal: Proposal) -> Iterator[str]:
+    """A second `unscale_` for one step raises, and `update` must follow the last of the steps."""
+    program = Edited(proposal)
+    for source, statement in proposal.new_statements:
+        new = getattr(statement, "value", statement)
+        for owner, call in program.calls("unscale_", "step"):
+            is_again = call is not new and ast.unparse(call) == ast.unparse(new)
+            is_of_scaler = ast.unparse(receiver(call)) == ast.unparse(receiver(new))
+            is_late = is_of_scaler and owner is source and call.lineno > statement.lineno
+            if (is_again and last_name(new) == "unscale_") or (
+                is_late and last_name(new) == "update"
+            ):
+                yield program.counts_on(owner, call, "the scaler's present state")

@@ -1,0 +1,39 @@
+"""At least one step: the count only bounds the steps, and nothing takes the batch to be full."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from suture.fix.proposal import Proposal, names_in
+from suture.fix.shapes.program import SHOWN, Program
+from suture.source import uses
+
+_OF_A_COUNT = {*SHOWN, "range()", "trange()", "fit()", "evaluate()"}
+_MAKES_A_BATCH = {"zeros", "ones", "full", "arange", "reshape", "view", "rand", "randn", "eye"}
+
+
+def doubts(proposal: Proposal) -> Iterator[str]:
+    program, cause = Program(proposal), proposal.finding.details.cause
+    source, count = cause.source, cause.syntax
+    for use in program.uses([(source, count)]):
+        is_per_epoch = use.how == uses.COMPUTED and "epoch" in ast.unparse(use.node).lower()
+        if not (_divides(use) or is_per_epoch):
+            yield from program.only([use], _OF_A_COUNT, "full batches")
+    division = next(node for node in ast.walk(count) if isinstance(node, ast.BinOp))
+    sizes = program.behind(source, division.right)
+    for use in program.uses(each for each in sizes if not isinstance(each[1], ast.Constant)):
+        is_cut = use.how == uses.COMPUTED and _is_in_an_index(use)
+        is_passed = use.how.endswith("()") and names_in(use.node).isdisjoint(_MAKES_A_BATCH)
+        if use.node is not division and not (is_cut or is_passed or use.how in SHOWN):
+            yield program.counts_on(use.source, use.node, "full batches")
+
+
+def _divides(use: uses.Use) -> bool:
+    is_division = isinstance(getattr(use.node, "op", None), ast.Div)
+    return is_division and use.value is getattr(use.node, "right", getattr(use.node, "value", None))
+
+
+def _is_in_an_index(use: uses.Use) -> bool:
+    """As in `x[i * size : (i + 1) * size]`, or in the same sums under a name of their own."""
+    return isinstance(use.node, ast.BinOp) and isinstance(use.node.op, (ast.Add, ast.Mult))

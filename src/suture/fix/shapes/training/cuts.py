@@ -1,0 +1,187 @@
+"""A gradient that passes a cut: it comes from one term of the loss, through one call."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+
+from suture.evidence.facets import facets
+from suture.evidence.facets.gradient_flow import gradient_flow
+from suture.evidence.graph import UNTAPED, size
+from suture.evidence.places import call_stack
+from suture.evidence.process import Process
+from suture.fix.choices import other_first_loss
+from suture.fix.proposal import Proposal
+from suture.fix.shapes.training import weights
+from suture.fix.shapes.training.edited import Edited, is_on, lines_of
+from suture.probe.evidence import dataflow as flow
+from suture.probe.evidence.losses import LossCall
+from suture.probe.evidence.training import Backward
+from suture.source import uses
+from suture.source.files import Source
+from suture.source.loops import ancestors_in_scope
+from suture.source.names import qualified_name
+from suture.source.syntax import last_name, own_nodes, scope_of
+
+_WHAT = "a value with no gradient"
+_SINGULAR = re.compile(r"sqrt|a(rc)?(cos|sin)|atan2|std", re.IGNORECASE)
+_GUARDS = re.compile(r"add|clamp|clip|max", re.IGNORECASE)
+# NumPy's arrays and tensors both have these, with other meanings.
+_DIFFER = {"std", "var", "repeat", "median", "astype", "dtype", "sort", "transpose", "dot"}
+_TAKES_TENSORS = ("torch.", "tensorflow.", "keras.", "tf_keras.", "builtins.")
+
+
+def doubts(proposal: Proposal) -> Iterator[str]:
+    program, cut = Edited(proposal), proposal.finding.details
+    node = proposal.before.graph.nodes.get(cut.node_id)
+    is_the_loss = node is None or (size(node) == 1 and cut.none_trains and _ends_a_loss(proposal))
+    yield from weights.meant_to_stay(program)
+    yield from _other_callers(program)
+    yield from _other_takers(program)
+    yield from singular_gradients(program)
+    if _labels_get_gradient(program.process) > _labels_get_gradient(proposal.before):
+        yield "the gradient would also pass through the labels of a loss"
+    if not is_the_loss:
+        yield from _several_paths(program)
+    if cut.reason in (UNTAPED, flow.DISABLED):
+        yield from _newly_recorded(program)
+    elif cut.reason == flow.SAMPLED:
+        for source, score in program.named("log_prob"):
+            yield program.counts_on(source, score, "a sample with no gradient")
+    elif cut.reason in (flow.COPIED, flow.ESCAPED, flow.DETACHED):
+        old = set[str]().union(*(_words(each) for _, each in proposal.old_statements))
+        for word in sorted(old & _DIFFER) if cut.reason == flow.ESCAPED else []:
+            yield f"`{word}` may give other values for a tensor than for an array"
+        if other := other_first_loss(proposal.before, proposal.after):
+            yield f"the values would change too: {other}"
+    elif "continuous" in proposal.repair.summary:
+        yield from _other_uses_of_the_loss(program, node)
+
+
+def _ends_a_loss(proposal: Proposal) -> bool:
+    """A single value may also be a baseline, which enters the loss of a whole batch."""
+    graph = proposal.before.graph
+    return all(size(graph[n]) == 1 for n in graph.descendants([proposal.finding.details.node_id]))
+
+
+def _words(statement: ast.stmt) -> set[str]:
+    return {last_name(node) or getattr(node, "arg", "") for node in own_nodes(statement)}
+
+
+def live_nodes(process: Process) -> set[int]:
+    """Those that come from a weight and get a gradient."""
+    passes = process.derived(gradient_flow).passes
+    return set[int]().union(*(each.analysis.live for each in passes)) & process.graph.from_weights
+
+
+def _labels_get_gradient(process: Process) -> bool:
+    return not live_nodes(process).isdisjoint(loss.labels for loss in process.all(LossCall))
+
+
+def singular_gradients(program: Edited) -> Iterator[str]:
+    """An unguarded root, say, has an infinite gradient at values that a trial may not meet."""
+    graph = program.process.graph
+    old = {
+        (x.op, x.site and x.site.function)
+        for x in map(program.proposal.before.graph.__getitem__, live_nodes(program.proposal.before))
+    }
+    for node in map(graph.__getitem__, sorted(live_nodes(program.process))):
+        is_new = node.site is not None and (node.op, node.site.function) not in old
+        if not is_new or not _SINGULAR.fullmatch(node.op.strip("_")):
+            continue
+        if not any(_GUARDS.search(graph[number].op) for number in graph.inputs(node.id)):
+            for source, call in program.made_at(node.site, node.op):
+                if _SINGULAR.fullmatch(last_name(call)):
+                    yield f"{program.where(source, call)} may get an infinite gradient"
+
+
+def _several_paths(program: Edited) -> Iterator[str]:
+    """One of two calls may give a target, and one of two terms may take the value as a constant."""
+    before, cut = program.proposal.before, program.proposal.finding.details
+    graph, first = before.graph, before.graph[cut.node_id]
+    line = first.site and (first.site.file, first.site.line)
+    for backward in before.all(Backward):
+        nodes = (graph[number] for number in graph.ancestors(backward.losses) & graph.from_weights)
+        sites = {
+            n.site
+            for n in nodes
+            if n.op == first.op and n.site and (n.site.file, n.site.line) == line
+        }
+        if len({tuple(call_stack(site.caller))[:1] for site in sites if site}) > 1:
+            yield "several calls would get a gradient, and one may be meant to have none"
+    new = weights.woken(program)
+    terms = program.process.derived(facets).terms
+    shared = [number for number in new if sum(number in term.reached for term in terms) > 1]
+    if new and len(shared) == len(new):
+        yield "several terms of the loss would give a gradient, and one may be meant to give none"
+
+
+def _other_callers(program: Edited) -> Iterator[str]:
+    """A caller that was not watched must run without gradients."""
+    watched = lines_of(node.site for node in program.process.graph.nodes.values())
+    for source, statement in program.proposal.new_statements:
+        callers = program.callers(source, statement)
+        for owner, call in callers if len(callers) > 1 else []:
+            if not is_on(watched, owner, call) and "no_grad" not in _contexts(owner, call):
+                yield program.counts_on(owner, call, _WHAT)
+
+
+def _contexts(source: Source, node: ast.AST) -> tuple[str, ...]:
+    blocks = (each for each in ancestors_in_scope(source, node) if isinstance(each, ast.With))
+    managers = [item.context_expr for block in blocks for item in block.items]
+    return tuple(
+        map(last_name, [*managers, *getattr(scope_of(source, node), "decorator_list", ())])
+    )
+
+
+def _other_takers(program: Edited) -> Iterator[str]:
+    """The value goes on to tensor operations, or is shown. Nothing keeps it or writes into it."""
+    edited = program.proposal.new_statements
+    own = {node for _, statement in edited for node in ast.walk(statement)}
+    values = [
+        (s, x.value) for s, x in edited if isinstance(x, (ast.Assign, ast.Return)) and x.value
+    ]
+    if program.proposal.finding.details.reason == UNTAPED:
+        return
+    for use in program.uses(values):
+        library = qualified_name(use.source, getattr(use.node, "func", use.node))
+        is_foreign = use.how.endswith("()") and library and not library.startswith(_TAKES_TENSORS)
+        is_kept = use.how in (uses.IN_A_DICT, "append()", "extend()") or use.how.endswith("_")
+        is_written = isinstance(use.node, ast.Subscript) and isinstance(use.node.ctx, ast.Store)
+        if use.node not in own and (is_foreign or is_kept or is_written):
+            yield program.counts_on(use.source, use.value, _WHAT)
+
+
+def _newly_recorded(program: Edited) -> Iterator[str]:
+    """Of the statements that enter a tape or leave `no_grad`, one call may get a gradient."""
+    graph = program.process.graph
+    nodes = map(graph.__getitem__, live_nodes(program.process))
+    live = lines_of(node.site for node in nodes if node.inputs and "float" in node.dtype)
+    for change in program.proposal.changes.values():
+        kinds = (ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Return)
+        old = {(ast.dump(each), _contexts(change.old, each)) for each in change.old.nodes(*kinds)}
+        source = change.new
+        moved = [x for x in source.nodes(*kinds) if (ast.dump(x), _contexts(source, x)) not in old]
+        gaining = [each for each in moved if is_on(live, source, each)]
+        calls = (node for each in gaining for node in ast.walk(each) if isinstance(node, ast.Call))
+        models = [call for call in calls if last_name(call) in program.proposal.model_names]
+        if len(models) > 1 or (models and len(gaining) > 1):
+            place = program.where(source, gaining[-1])
+            yield f"more than one result would get a gradient, and that of {place} may need none"
+
+
+def _other_uses_of_the_loss(program: Edited, cut: flow.Node | None) -> Iterator[str]:
+    """The values are probabilities, and the functions around the edit serve only as the loss."""
+    graph = program.proposal.before.graph
+    inputs = [graph[number] for number in graph.inputs(cut.id)] if cut else []
+    is_threshold = program.proposal.finding.details.reason == flow.DISCRETE
+    if is_threshold and any((x.low or 0) < 0 or (x.high or 0) > 1 for x in inputs):
+        yield "the values that are compared with 0.5 are not probabilities"
+    waiting: list[uses.Node] = [*program.proposal.new_statements]
+    for source, node in waiting:
+        name = getattr(scope_of(source, node), "name", "")
+        reads = [(s, n) for s in program.sources for n in s.nodes(ast.Name) if n.id == name]
+        for owner, read in reads[1:]:
+            yield program.counts_on(owner, read, "the discrete values")
+        waiting += [each for each in reads[:1] if each not in waiting]

@@ -1,0 +1,266 @@
+"""A new or moved `zero_grad` or `step`: each gradient is cleared, taken and applied in turn."""
+
+from __future__ import annotations
+
+import ast
+import itertools
+import re
+from collections.abc import Iterator
+
+from suture.edits.blocks import block_of
+from suture.evidence.facets.gradient_flow import gradient_flow
+from suture.fix.proposal import Proposal, names_in
+from suture.fix.shapes.training.edited import (
+    BACKWARD,
+    Edited,
+    function_name,
+    is_on,
+    lines_of,
+    receiver,
+)
+from suture.probe.evidence.training import Backward, Clipped, Optimiser, Update
+from suture.rules.steps.helpers.unapplied_details import (
+    MissingStep,
+    UnusedTapeGradients,
+    WrongOrder,
+)
+from suture.source.files import Source
+from suture.source.loops import ancestors_in_scope, loops_around
+from suture.source.syntax import enclosing, last_name, scope_of, statement_of
+from suture.source.uses import Node
+
+_GRADIENTS = r"grad|retain_grad|register_(\w*backward_|post_accumulate_grad_)?hook"
+_BEFORE_A_STEP = re.compile(r".*clip_grad.*|unscale_|is(nan|inf|finite)")
+_COUNTS = re.compile(r"%|accum|sync", re.IGNORECASE)
+_WRITES = re.compile(r"[a-z]\w*[a-z]_|load_state_dict|vector_to_parameters")
+_AFTER_A_STEP = re.compile(r"target|ema|shadow|av(era)?g|teacher|clamp_$|requires_grad_$", re.I)
+
+
+def doubts(proposal: Proposal) -> Iterator[str]:
+    program, details = Edited(proposal), proposal.finding.details
+    if isinstance(details, UnusedTapeGradients):
+        for source, call in program.calls("gradient")[1:]:
+            yield program.counts_on(source, call, "weights that stay as they are")
+        return
+    yield from _gradients_by_hand(program)
+    placed = list(_placed_calls(proposal))
+    if not placed:
+        yield "it is not known where the call would stand"
+    for source, statement in placed:
+        yield from _other_passes(program, _is_cleared_first(program, source, statement))
+        yield from _other_intervals(program, source, statement)
+        if last_name(statement.value) == "step":
+            yield from _after_the_step(program, source, statement)
+        else:
+            yield from _skipped_steps(program, source, statement)
+        if isinstance(details, WrongOrder):
+            yield from _other_batches_in_a_step(program, details, source, statement)
+    yield from _idle(program)
+    if update := getattr(details, "update", None) or getattr(details, "empty_step", None):
+        yield from _shared_trunk(program, set(proposal.before.weight_names(update.weights)))
+    if isinstance(details, MissingStep) and len(proposal.before.all(Optimiser)) > 1:
+        cleared = {last_name(receiver(call)) for _, call in program.calls("zero_grad")}
+        if details.optimiser_name.rpartition(".")[2] not in cleared:
+            yield f"nothing uses `{details.optimiser_name}`, so its weights may be meant to stay"
+
+
+def _gradients_by_hand(program: Edited) -> Iterator[str]:
+    """Only an optimiser's own `step` may touch them. `autograd.grad` leaves them alone."""
+    for source, node in program.named(_GRADIENTS):
+        owner = enclosing(source, node, ast.ClassDef)
+        bases = " ".join(map(last_name, owner.bases if owner else ()))
+        is_optimiser = "Optimizer" in bases and function_name(source, node) == "step"
+        if not is_optimiser and last_name(node.value) != "autograd":
+            place = program.where(source, node)
+            yield f"{place} handles gradients by hand, with `{ast.unparse(node)}`"
+
+
+def unseen_passes(program: Edited) -> Iterator[Node]:
+    """The calls that lead to a backward pass, and were not seen to in the watched steps."""
+    seen = lines_of(each.site for each in program.process.all(Backward))
+    waiting, done = program.calls(*BACKWARD), set()
+    for source, call in waiting:
+        if call in done:
+            continue
+        done.add(call)
+        branch = source.parents[statement_of(source, call) or call]
+        arms = [branch.body, branch.orelse] if isinstance(branch, ast.If) else []
+        others = [each for arm in arms if statement_of(source, call) not in arm for each in arm]
+        if any("step" in _called_in(each) for each in others):
+            others = []  # otherwise it takes the place of the pass in the other branch
+        if not any(is_on(seen, source, each) for each in [call, *others]):
+            yield source, call
+        elif "step" not in _called_in(scope_of(source, call)):
+            waiting += program.callers(source, call)
+
+
+def _called_in(code: ast.AST) -> set[str]:
+    return {last_name(node) for node in ast.walk(code) if isinstance(node, ast.Call)}
+
+
+def cycle_of(program: Edited, source: Source, code: list[ast.stmt]) -> str:
+    """A letter for each statement: it clears (z), takes gradients (b), steps (s), or none (-)."""
+    letters = ""
+    for statement in code:
+        called = program.called_by(source, statement)
+        is_step = "step" in called and "sched" not in ast.unparse(statement).lower()
+        is_clearing = "zero_grad" in called
+        letters += "s" if is_step else "b" if called & BACKWARD else "z" if is_clearing else "-"
+    return letters
+
+
+def _placed_calls(proposal: Proposal) -> Iterator[tuple[Source, ast.Expr]]:
+    """Of two lines that change places, a diff may show the other, so its whole block is read."""
+    written = "".join(edit.text for edit in proposal.repair.edits)
+    for source, touched in proposal.new_statements:
+        for each in block_of(source, touched):
+            is_call = isinstance(each, ast.Expr) and last_name(each.value) in ("step", "zero_grad")
+            if isinstance(each, ast.Expr) and is_call and source.segment(each) in written:
+                yield source, each
+
+
+def _is_cleared_first(program: Edited, source: Source, placed: ast.Expr) -> bool:
+    block = block_of(source, placed)
+    letters, index = cycle_of(program, source, block), block.index(placed)
+    if last_name(placed.value) == "step":
+        return re.search(r"z-*b[b-]*$", letters[:index]) is not None
+    return re.match(r"z-*b", letters[index:]) is not None
+
+
+def _other_passes(program: Edited, is_cleared_first: bool) -> Iterator[str]:
+    """A late pass must have a cycle of its own, whose gradients cannot reach the edited step."""
+    seen = lines_of(each.site for each in program.process.all(Backward))
+    for source, call in unseen_passes(program):
+        around = [*ancestors_in_scope(source, call), scope_of(source, call)]
+        apart = [
+            each for each in around if each is not source.tree and not is_on(seen, source, each)
+        ]
+        has_cycle = any({"zero_grad", "step"} <= _called_in(each) for each in apart)
+        if not (has_cycle and is_cleared_first):
+            place = program.where(source, call)
+            yield f"{place} takes a gradient that was not watched, and the edit may lose or keep it"
+
+
+def _idle(program: Edited) -> Iterator[str]:
+    """Each watched pass is applied by a step, and each optimiser takes one."""
+    process = program.process
+    passes = process.derived(gradient_flow).passes
+    applied = {each.record.site for each in passes if each.applied}
+    for record in itertools.dropwhile(lambda x: type(x) is not Update, reversed(process.records)):
+        if isinstance(record, Backward) and record.site not in applied:
+            for source, call in program.made_at(record.site, *BACKWARD):
+                yield f"no step would apply the gradient of {program.where(source, call)}"
+    held = {number for optimiser in process.all(Optimiser) for number in optimiser.weights}
+    clipped = {number for record in process.all(Clipped) for number in record.weights}
+    if any(each.reached & clipped - held for each in passes):
+        yield "the clipping also counts gradients that no optimiser clears"
+    stepping = {update.optimiser for update in program.proposal.last.all(Update)}
+    for optimiser in program.proposal.last.all(Optimiser):
+        if stepping and optimiser.id not in stepping:
+            yield f"a second optimiser, {optimiser.kind}, took no step while it was watched"
+
+
+def _shared_trunk(program: Edited, own: set[str]) -> Iterator[str]:
+    """A critic may lose the gradient of the network that it judges. A trunk needs its heads'."""
+    process, graph = program.process, program.process.graph
+    for each in process.derived(gradient_flow).passes:
+        lost = {n for n in each.reached - each.applied if own.issuperset(process.weight_names([n]))}
+        if lost and each.applied and own.isdisjoint(process.weight_names(each.applied)):
+            later = graph.descendants(
+                n for w in each.applied for n in graph.weight_nodes.get(w, ())
+            )
+            nodes = (n for weight in lost for n in graph.weight_nodes.get(weight, ()))
+            if later.isdisjoint(user for number in nodes for user in graph.consumers[number]):
+                yield "the loss of another optimiser reaches these weights, and may be meant to"
+
+
+def _other_intervals(program: Edited, source: Source, placed: ast.Expr) -> Iterator[str]:
+    """The same call under another condition shows an interval that the new one would not keep."""
+    branch = source.parents[placed]
+    for owner, call in program.calls(last_name(placed.value)):
+        outer = owner.parents[statement_of(owner, call) or call]
+        is_same = ast.unparse(receiver(call)) == ast.unparse(receiver(placed.value))
+        is_periodic = isinstance(outer, ast.If) and loops_around(owner, call)
+        if is_same and is_periodic and outer is not branch and not program.trains(owner, outer):
+            yield program.counts_on(owner, call, "a step for several batches")
+
+
+def _skipped_steps(program: Edited, source: Source, clearing: ast.Expr) -> Iterator[str]:
+    """A jump past the step loses its gradient, or keeps a bad one, unless it counts batches."""
+    block = block_of(source, clearing)
+    letters, index = cycle_of(program, source, block), block.index(clearing)
+    after, before = (
+        re.match(r"z-*(b[^s]*)", letters[index:]),
+        re.search(r"b[^b]*$", letters[:index]),
+    )
+    if after:
+        between = block[index + after.start(1) : index + after.end(1)]
+    else:
+        branch = source.parents[clearing]
+        if (
+            not before
+            and isinstance(branch, ast.If)
+            and not _COUNTS.search(ast.unparse(branch.test))
+        ):
+            yield f"a gradient would stay where {program.where(source, branch)} skips the step"
+        between = block[before.start() : index] if before else []
+        between = [
+            each for each in between if "%" not in ast.unparse(getattr(each, "test", clearing))
+        ]
+    for node in (node for each in between for node in ast.walk(each)):
+        if isinstance(node, (ast.Continue, ast.Return)):
+            yield f"{program.where(source, node)} skips the step after a backward pass"
+
+
+def _after_the_step(program: Edited, source: Source, step: ast.Expr) -> Iterator[str]:
+    """What follows may show results, or average or clamp weights. The rest may belong before it."""
+    block = block_of(source, step)
+    later = block[block.index(step) + 1 :]
+    later = later[: (cycle_of(program, source, later) + "b").index("b")]
+    for owner, node in program.reached(source, *later):
+        name = last_name(node) if isinstance(node, ast.Call) else ""
+        is_stored = isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)
+        is_write = _WRITES.fullmatch(name) or (is_stored and last_name(node) in ("data", "weight"))
+        if is_write and not _BEFORE_A_STEP.fullmatch(name):
+            if not _AFTER_A_STEP.search(ast.unparse(getattr(node, "func", node))):
+                yield program.counts_on(owner, node, "coming before the step")
+        elif _BEFORE_A_STEP.fullmatch(name) or (isinstance(node, ast.Continue) and owner is source):
+            yield program.counts_on(owner, node, "coming before the step")
+
+
+def _other_batches_in_a_step(
+    program: Edited, details: WrongOrder, source: Source, placed: ast.Expr
+) -> Iterator[str]:
+    """A call that leaves its block changes the batches of a step. The loss must say how many."""
+    old, misplaced = details.misplaced.source, details.misplaced.statement
+    anchor, loops = details.belongs_after.statement, loops_around(source, placed)
+    if old is None or misplaced is None or anchor is None:
+        return
+    block = block_of(old, misplaced)
+    if anchor in block:
+        return
+    is_divided = bool(loops) and _divides_the_loss(loops[0])
+    if last_name(placed.value) == "zero_grad":
+        if not is_divided or len(program.process.all(Optimiser)) > 1:
+            yield "nothing shows that a step is meant to sum the gradients of several batches"
+        return
+    above = block[: block.index(misplaced)][-1:]
+    follows_the_loop = any(anchor in getattr(each, "body", ()) for each in above)
+    heads = [getattr(loop, "target", loop) for loop in loops[1:2]]
+    is_in_epochs = all("epoch" in ast.unparse(head).lower() for head in heads)
+    items = getattr(loops[0], "iter", placed) if loops else placed
+    has_parts = isinstance(items, (ast.Tuple, ast.List)) or last_name(items) in ("values", "items")
+    if is_divided or has_parts or not (follows_the_loop and is_in_epochs):
+        yield "the step may be meant for the whole loop, and `zero_grad` to stand outside it"
+
+
+def _divides_the_loss(loop: ast.AST) -> bool:
+    calls = [node for node in ast.walk(loop) if isinstance(node, ast.Call)]
+    passes = [call for call in calls if last_name(call) in BACKWARD]
+    losses = set[str]().union(*map(names_in, passes))
+    code: list[ast.AST] = [*passes]
+    for node in ast.walk(loop):
+        targets = getattr(node, "targets", [node.target] if isinstance(node, ast.AugAssign) else [])
+        code += [node for target in targets if last_name(target) in losses]
+    operators = (getattr(node, "op", None) for each in code for node in ast.walk(each))
+    return any(isinstance(op, ast.Div) for op in operators) or "accumulate" in map(last_name, calls)

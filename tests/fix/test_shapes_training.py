@@ -1,0 +1,270 @@
+"""A repair of the step, a mode or a gradient is written in its ordinary shape, and in no other."""
+
+import pytest
+
+START = """\
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+torch.manual_seed(0)
+X = torch.randn(32, 4)
+Y = X[:, :2] * 2
+"""
+FIT = """
+def fit(model):
+    opt = torch.optim.SGD(model.parameters(), 0.05)
+    for step in range(4):
+        opt.zero_grad()
+        F.mse_loss(model(X), Y).backward()
+        opt.step()
+"""
+NO_CLEARING = """
+model = nn.Linear(4, 2)
+opt = torch.optim.SGD(model.parameters(), 0.01)
+
+def push(loss):
+    loss.backward()
+
+for step in range(8):
+    push(F.mse_loss(model(X), Y))
+    if step % 2:
+        opt.step()
+"""
+TWO_HEADS = """
+trunk, first, second = nn.Linear(4, 4), nn.Linear(4, 2), nn.Linear(4, 2)
+main = torch.optim.SGD([*trunk.parameters(), *first.parameters()], 0.01)
+side = torch.optim.SGD(second.parameters(), 0.01)
+for step in range(4):
+    F.mse_loss(first(trunk(X)), Y).backward()
+    main.step()
+    side.zero_grad()
+    F.mse_loss(second(trunk(X).detach()), -Y).backward()
+    side.step()
+"""
+NO_STEP = """
+model = nn.Linear(4, 2)
+opt = torch.optim.SGD(model.parameters(), 0.05)
+for step in range(4):
+    opt.zero_grad()
+    loss = F.mse_loss(model(X), Y)
+    loss.backward()
+    print(step)  # AFTER
+"""
+STEP_OUTSIDE = """
+model = nn.Linear(4, 2)
+opt = torch.optim.SGD(model.parameters(), 0.05)
+for epoch in range(3):
+    for x, y in zip(X.split(4), Y.split(4)):
+        opt.zero_grad()
+        F.mse_loss(model(x), y).backward()
+    opt.step()
+"""
+NO_EVAL = f"""{FIT}
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.drop, self.last = nn.Linear(4, 8), nn.Dropout(0.2), nn.Linear(8, 2)
+
+    def forward(self, x):
+        if self.training:
+            x = x + 0.01 * torch.randn_like(x)
+        scores = self.last(self.drop(self.first(x)))
+        return scores
+
+model = Net()
+fit(model)
+with torch.no_grad():
+    guess = model(X)
+print(guess.shape)
+"""
+NO_TRAIN = """
+model = nn.Sequential(nn.Linear(4, 8), nn.Dropout(0.2), nn.Linear(8, 2))
+opt = torch.optim.SGD(model.parameters(), 0.05)
+for epoch in range(4):
+    for x, y in zip(X.split(16), Y.split(16)):
+        opt.zero_grad()
+        F.mse_loss(model(x), y).backward()
+        opt.step()
+    model.eval()
+    with torch.no_grad():
+        print(model(X).shape)
+    print(epoch)  # EPOCH
+"""
+IN_A_LIST = f"""{FIT}
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.stages = [nn.Linear(4, 8), nn.Linear(8, 8)]
+        self.head = nn.Linear(8, 2)
+
+    def forward(self, x):
+        for stage in self.stages:
+            x = stage(x).tanh()
+        return self.head(x)
+
+model = Net()
+fit(model)
+"""
+DISCARDED = f"""{FIT}
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body, self.head = nn.Linear(4, 8), nn.Linear(8, 2)
+
+    def forward(self, x):
+        hidden = self.body(x)
+        F.relu(hidden)
+        return self.head(hidden)
+
+model = Net()
+fit(model)
+"""
+IN_PLACE = f"""{FIT}
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body, self.head = nn.Linear(4, 4), nn.Linear(4, 2)
+
+    def encode(self, x):
+        code = self.body(x).tanh()
+        return code
+
+    def forward(self, x):
+        hidden = self.encode(x)
+        hidden += x
+        return self.head(hidden)
+
+fit(Net())
+"""
+CUT = """
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body = nn.Linear(4, 2)
+
+    def forward(self, x):
+        return self.body(x).detach()
+
+model = Net()
+opt = torch.optim.SGD(model.parameters(), 0.05)
+for step in range(4):
+    opt.zero_grad()
+    (model(X) - Y).square().mean().backward()
+    opt.step()
+"""
+RUNS_OUT = """
+def pieces(rows, targets):
+    for start in range(0, len(rows), 8):
+        x = rows[start : start + 8].clone()
+        x /= 2
+        yield x, targets[start : start + 8]
+
+model = nn.Linear(4, 2)
+opt = torch.optim.SGD(model.parameters(), 0.05)
+batches = pieces(X, Y)
+for epoch in range(3):
+    for x, y in batches:
+        opt.zero_grad()
+        F.mse_loss(model(x), y).backward()
+        opt.step()
+"""
+ORDINARY = {
+    "no clearing": (NO_CLEARING, "opt.step()\n        opt.zero_grad()"),
+    "two heads": (TWO_HEADS, "main.zero_grad()"),
+    "no step": (NO_STEP, "opt.step()\n    print"),
+    "step outside": (STEP_OUTSIDE, "backward()\n        opt.step()"),
+    "no eval": (NO_EVAL, "model.eval()"),
+    "no train": (NO_TRAIN, "model.train()"),
+    "in a list": (IN_A_LIST, "nn.ModuleList("),
+    "discarded": (DISCARDED, "hidden = F.relu(hidden)"),
+    "in place": (IN_PLACE, "hidden = hidden + x"),
+    "cut": (CUT, "return self.body(x)\n"),
+    "runs out": (RUNS_OUT, "    batches = pieces(X, Y)"),
+}
+# Each has a program, a change to it, and words of the reason for which it is then left alone.
+OTHERS = {
+    "a late pass through the same helper": (
+        NO_CLEARING,
+        "    if step % 2:",
+        "    if step > 50:\n        push(model.weight.abs().sum())\n    if step % 2:",
+        "was not watched",
+    ),
+    "a bad gradient would stay": (
+        NO_CLEARING,
+        "if step % 2:",
+        "if nn.utils.clip_grad_norm_(model.parameters(), 1.0) < 1e6:",
+        "a gradient would stay",
+    ),
+    "a trunk that both heads train": (TWO_HEADS, ".detach()", "", "reaches these weights"),
+    "a guard belongs before the step": (
+        NO_STEP,
+        "print(step)  # AFTER",
+        "if not loss.isfinite():\n        break",
+        "coming before the step",
+    ),
+    "a step for all sites": (STEP_OUTSIDE, "for epoch", "for update", "for the whole loop"),
+    "other outputs in evaluation": (
+        NO_EVAL,
+        "return scores",
+        "return scores if self.training else scores * 2",
+        "decides more than dropout",
+    ),
+    "a spread of samples": (
+        NO_EVAL,
+        "print(guess.shape)",
+        "risky = guess.view(4, 8, 2).std(0) > 1",
+        "the spread that dropout gives",
+    ),
+    "dropout off for the last epochs": (
+        NO_TRAIN,
+        "print(epoch)  # EPOCH",
+        "if epoch == 20:\n        model.eval()",
+        "would undo `model.eval()`",
+    ),
+    "a layer that was set by hand": (
+        IN_A_LIST,
+        "model = Net()",
+        "model = Net()\nmodel.stages[1].weight.data = torch.eye(8)",
+        "count on weights that do not train",
+    ),
+    "another route through the layers": (
+        DISCARDED,
+        "model = Net()",
+        "model = Net()\nprint(model.head(model.body(X)).shape)",
+        "without this step",
+    ),
+    "a helper keeps the tensor": (
+        IN_PLACE,
+        "        return code",
+        "        self.last_code = code\n        return code",
+        "other code may hold `hidden`",
+    ),
+    "a target from the same model": (
+        CUT,
+        "(model(X) - Y)",
+        "(model(X) - Y - 0.5 * model(-X))",
+        "several calls would get a gradient",
+    ),
+    "a slice is scaled in place": (RUNS_OUT, ".clone()", "", "running only once"),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ORDINARY)
+def test_the_ordinary_shape_is_repaired(mend, name):
+    text, edited = ORDINARY[name]
+    mended = mend(START + text)
+
+    assert not mended.outcome.diagnosis.faults, str(mended)
+    assert mended.outcome.proved and edited in mended.text, str(mended)
+
+
+@pytest.mark.parametrize("name", OTHERS)
+def test_another_use_keeps_it_a_suggestion(mend, name):
+    text, old, new, words = OTHERS[name]
+    assert old in text
+    mended = mend(START + text.replace(old, new))
+
+    assert not (mended.outcome.diagnosis.faults or mended.outcome.proved), str(mended)
+    assert any(words in step.verdict for step in mended.outcome.suggested), str(mended)
