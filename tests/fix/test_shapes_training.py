@@ -222,12 +222,7 @@ OTHERS = {
         "if epoch == 20:\n        model.eval()",
         "would undo `model.eval()`",
     ),
-    "a layer that was set by hand": (
-        IN_A_LIST,
-        "model = Net()",
-        "model = Net()\nmodel.stages[1].weight.data = torch.eye(8)",
-        "count on weights that do not train",
-    ),
+    "a layer that is kept out": (IN_A_LIST, ", nn.Linear(8, 8)]", "]", "a list of one layer"),
     "another route through the layers": (
         DISCARDED,
         "model = Net()",
@@ -245,6 +240,12 @@ OTHERS = {
         "(model(X) - Y)",
         "(model(X) - Y - 0.5 * model(-X))",
         "several calls would get a gradient",
+    ),
+    "a target from the same output": (
+        CUT,
+        "(model(X) - Y)",
+        "values = model(X)\n    (values - (Y + 0.5 * values.roll(1, 0)))",
+        "both sides of a difference",
     ),
     "a slice is scaled in place": (RUNS_OUT, ".clone()", "", "running only once"),
 }

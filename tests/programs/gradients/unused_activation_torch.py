@@ -21,5 +21,4 @@ for x in torch.randn(6, 8, 4):
     optimiser.zero_grad()
     model(x).square().mean().backward()
     optimiser.step()
-# fix: out = stage(out)
-# fix: out = self.squash(out)
+# suggest: out = stage(out)

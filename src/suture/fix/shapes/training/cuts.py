@@ -44,6 +44,7 @@ def doubts(proposal: Proposal) -> Iterator[str]:
         yield "the gradient would also pass through the labels of a loss"
     if not is_the_loss:
         yield from _several_paths(program)
+        yield from _own_target(program)
     if cut.reason in (UNTAPED, flow.DISABLED):
         yield from _newly_recorded(program)
     elif cut.reason == flow.SAMPLED:
@@ -115,6 +116,26 @@ def _several_paths(program: Edited) -> Iterator[str]:
     shared = [number for number in new if sum(number in term.reached for term in terms) > 1]
     if new and len(shared) == len(new):
         yield "several terms of the loss would give a gradient, and one may be meant to give none"
+
+
+def _own_target(program: Edited) -> Iterator[str]:
+    """Outside a model, a difference of two results of the same weights is that from a target."""
+    process, graph = program.process, program.process.graph
+
+    def with_gradient(number: int) -> list[int]:
+        return [user for user in graph.consumers[number] if (number, "") in graph.edges(user)]
+
+    start = (
+        node for weight in weights.woken(program) for node in graph.weight_nodes.get(weight, ())
+    )
+    reached = graph.reach(start, with_gradient) & live_nodes(process)
+    for node in map(graph.__getitem__, reached):
+        is_in_model = any(
+            process.layers[x.layer].role != "loss" for x in process.calls_around(node.call)
+        )
+        is_difference = "sub" in node.op.lower() and size(node) > 1 and not is_in_model
+        if is_difference and len(reached.intersection(node.inputs)) > 1:
+            yield "both sides of a difference would get a gradient, and one may be a target"
 
 
 def _other_callers(program: Edited) -> Iterator[str]:

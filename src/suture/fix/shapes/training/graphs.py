@@ -136,21 +136,26 @@ def doubts_of_writing(proposal: Proposal) -> Iterator[str]:
         return
     for owner, hook in program.named("register_forward(_pre)?_hook"):
         yield program.counts_on(owner, hook, _WRITTEN)
-    if isinstance(statement, ast.AugAssign):
+    is_of_a_call = not proposal.removed.isdisjoint({"inplace", "True", last_name(syntax)})
+    if isinstance(statement, ast.AugAssign) and not is_of_a_call:
         yield from _other_holders(old, source, statement.target)
-    elif isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Subscript):
-        yield from _other_holders(old, source, statement.targets[0].value)
+    elif "clone" in proposal.added and isinstance(statement, ast.Assign):
+        yield from _other_holders(old, source, receiver(statement.targets[0]))
     elif not isinstance(syntax, ast.Call):
         yield "it is not known which tensor is written into"
     elif last_name(syntax)[:1].isupper():
         for use in old.uses([(source, syntax)]):
             if use.how == uses.CALLED and isinstance(use.node, ast.Call):
-                yield from _other_holders(old, use.source, use.node.args[0])
+                yield from _other_holders(old, use.source, _operand(use.node))
             elif use.how != "Sequential()" or use.value in getattr(use.node, "args", [])[:1]:
                 yield old.counts_on(use.source, use.node, _WRITTEN)
     else:
         is_method = not qualified_name(source, syntax.func)
-        yield from _other_holders(old, source, receiver(syntax) if is_method else syntax.args[0])
+        yield from _other_holders(old, source, receiver(syntax) if is_method else _operand(syntax))
+
+
+def _operand(call: ast.Call) -> ast.expr:
+    return call_argument(call, "input", 0) or call.func
 
 
 def _other_holders(program: Program, source: Source, tensor: ast.AST) -> Iterator[str]:

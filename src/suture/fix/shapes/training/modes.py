@@ -50,7 +50,8 @@ def doubts_of_training(proposal: Proposal) -> Iterator[str]:
         for source, node in program.named("requires_grad_?"):
             is_late = any(program.trains(source, loop) for loop in loops_around(source, node))
             is_called = function_name(source, node) != "__init__" and program.callers(source, node)
-            if is_late or is_called:
+            is_read = node.attr == "requires_grad" and isinstance(node.ctx, ast.Load)
+            if (is_late or is_called) and not is_read:
                 yield program.counts_on(source, node, "a frozen part whose statistics stay")
 
 

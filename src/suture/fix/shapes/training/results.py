@@ -10,7 +10,7 @@ from suture.evidence.facets import facets
 from suture.fix.proposal import Proposal, names_in
 from suture.fix.shapes.training import cuts, modes, weights
 from suture.fix.shapes.training.edited import Edited, function_name, is_own
-from suture.source.files import Source
+from suture.source.files import Source, span
 from suture.source.loops import ancestors_in_scope
 from suture.source.syntax import call_argument, enclosing, last_name, scope_of, statement_of
 from suture.source.use_def import reads_of_value
@@ -67,7 +67,12 @@ def _chain(program: Edited, has_weights: bool) -> Iterator[str]:
         name = last_name(statement.targets[0])
         reads = reads_of_value(source, name, statement.value)
         reads = [n for n in reads if last_name(source.parents[n]) not in _SAME_SHAPE]
-        readers = {statement_of(source, node) for node in reads} - {statement}
+        stores = (n for n in ast.walk(scope_of(source, statement)) if isinstance(n, ast.Assign))
+        again = (
+            x for x in stores if x.lineno > statement.lineno and name in names_in(x.targets[0])
+        )
+        end = min((span(each)[2] for each in again), default=len(source.lines))
+        readers = {statement_of(source, n) for n in reads if n.lineno <= end} - {statement}
         if len(readers) > 1:
             yield f"{len(readers)} statements read `{name}` after it, and may need it as it was"
         line = source.path, statement.lineno
