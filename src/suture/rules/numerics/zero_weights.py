@@ -157,7 +157,7 @@ def repairs(finding: Finding[ZeroLayers], process: Process) -> Iterator[Repair]:
         if not given:
             return
         edits.append(editing.remove_argument(source, call, given[0]))
-    choice = "one of these layers may be meant to start at zero" if len(edits) > 1 else ""
+    choice = "one of these layers may be meant to start at zero"
     yield Repair("use the default initialiser", tuple(edits), choice=choice)
 
 

@@ -1,0 +1,145 @@
+"""The shapes of repairs that give a tensor another type or device, or take it out of a tuple."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Callable, Iterator
+
+from suture.evidence.graph import Graph
+from suture.evidence.operations import operation_name, same_value_input
+from suture.evidence.other_files import files_that_ran
+from suture.fix.shapes.values.edited import ONLY_THE_SHAPE, RESHAPES, SAME_VALUES, Edited, is_at
+from suture.fix.shapes.values.flow import (
+    IN_PLACE,
+    INDEXED,
+    RUNS_A_MODEL,
+    SHOWN,
+    bindings,
+    is_argument,
+)
+from suture.fix.shapes.values.labels import whole_numbers
+from suture.fix.shapes.values.layouts import last_step_is_real
+from suture.fix.shapes.values.producers import prepared_alike
+from suture.probe.evidence.dataflow import Node
+from suture.source.syntax import last_name, statement_of
+from suture.source.uses import LOOPED
+
+_LARGE = 1e4  # beyond this, float32 has at most three decimals
+_TINY = 1e-15  # below this, a square is lost in float32
+_NARROW = 1e-3  # values within this share of their size keep only four digits of their differences
+_CASTS = ("float", "double", "cast", "to", "<host>", "astensor", "tensor")
+# A rounding error stays as small as it is in these, which is not so in a difference or a test.
+_STABLE = {"mul", "div", "relu", "tanh", "sigmoid", "abs", "sqrt", "matmul", "mm", "bmm", "mean"}
+_STABLE |= {"pad", "dropout", "crossentropy", "nllloss", "mseloss", "l1loss"}
+_STABLE |= {"binarycrossentropy", "binarycrossentropywithlogits"}
+_LAYERS = re.compile(r"linear|addmm|conv\w*|lstm|gru|rnn\w*")
+_MOVES_ROWS = {"cat", "split", "unbind", "chunk"}
+_TAKES_IDS = {"embedding", "gather", "indexselect", "onehot", "crossentropy", "nllloss", "eq", "ne"}
+_DOUBLES = re.compile(r"[.\"']float64\b|\.double\b")
+_OF_ROWS = SAME_VALUES | RESHAPES | {INDEXED, LOOPED, "split", "constant"}
+
+
+def same_numbers(edited: Edited) -> Iterator[str]:
+    """The cast loses nothing that any user of the tensor needs."""
+    proposal, graph = edited.proposal, edited.graph
+    if proposal.repair.summary.endswith(("int64", "int32")):
+        casts = [node for node in edited.computed("long", *_CASTS) if "int" in node.dtype]
+        yield from whole_numbers(edited)
+        yield from _each_user(edited, casts, _takes_ids, "the fractions that the cast cuts off")
+        return
+    casts = [node for node in edited.computed(*_CASTS) if node.dtype == "float32"]
+    if proposal.removed & {"long", "int"} and not all(n.id in graph.from_weights for n in casts):
+        yield "the old cast cut off the fractions, which may be meant"
+    for cast in casts:
+        low, high = cast.low or 0, cast.high or 0
+        largest = max(-low, high)
+        if largest > _LARGE or 0 < largest < _TINY or 0 < high - low < _NARROW * largest:
+            yield f"numbers from {low:.9g} to {high:.9g} lose too many digits in float32"
+        if proposal.finding.rule == "not-a-tensor" and cast.id in graph.from_weights:
+            yield "the array comes from a model, whose gradient it would not carry"
+    is_whole = re.search(r" (is|becomes) (u?int|bool)", proposal.finding.message)
+    if is_whole or (proposal.finding.rule == "not-a-tensor" and "float32" not in proposal.added):
+        return  # small whole numbers are the same in float32
+    texts = (each.text for each in proposal.before.derived(files_that_ran))
+    replaced = 1 if proposal.removed & {"float64", "double"} else 0
+    if sum(len(_DOUBLES.findall(text)) for text in texts) > replaced:
+        yield "the program asks for float64, so the model may be meant to have it too"
+    yield from _each_user(edited, casts, _is_stable, "the digits that the cast drops")
+
+
+def _each_user(
+    edited: Edited, casts: list[Node], is_safe: Callable[[Graph, Node], bool], lost: str
+) -> Iterator[str]:
+    """Judges the operations up to the first weight. Other code may only give it to a model."""
+    graph, numbers = edited.graph, {cast.id for cast in casts}
+    data = graph.reach(numbers, lambda n: [] if n in graph.from_weights else graph.consumers[n])
+    for node in (graph[each] for each in sorted(data - numbers)):
+        if not is_safe(graph, node):
+            yield edited.computes(node, f"may need {lost}")
+    takers = {*edited.proposal.model_names, *RUNS_A_MODEL, "fit", "evaluate", "run", "matmul"}
+    for use in edited.uses(edited.written(), lambda use: use.how in _OF_ROWS):
+        statement = statement_of(use.source, use.value) or use.node
+        was_judged = any(is_at(graph[each].site, use.source, statement) for each in data)
+        is_taken = is_argument(use) and (use.how in takers or use.how.endswith("Loss"))
+        if not (is_taken or was_judged or use.how in ONLY_THE_SHAPE | {SHOWN}):
+            yield edited.counts_on(use, lost)
+    models = [c for c in edited.run.calls.values() if c.parent < 0 and data.intersection(c.inputs)]
+    for layer in {call.layer for call in models if edited.run.layers[call.layer].role != "loss"}:
+        uses = edited.layer_uses(edited.run.layers[layer])
+        yield from prepared_alike(edited, [use for use in uses if use.how in RUNS_A_MODEL])
+
+
+def _is_moved(graph: Graph, node: Node) -> bool:
+    return operation_name(node) in _MOVES_ROWS or bool(same_value_input(graph, node, subsets=True))
+
+
+def _takes_ids(graph: Graph, node: Node) -> bool:
+    return operation_name(node) in _TAKES_IDS or ("int" in node.dtype and _is_moved(graph, node))
+
+
+def _is_stable(graph: Graph, node: Node) -> bool:
+    name = operation_name(node)
+    if name == "add":  # of terms that cannot cancel
+        numbers = [each for each in node.args.values() if isinstance(each, (int, float))]
+        return min([*numbers, *(graph[each].low or 0 for each in graph.inputs(node.id))]) >= 0
+    return name in _STABLE or bool(_LAYERS.fullmatch(name)) or _is_moved(graph, node)
+
+
+def only_read(edited: Edited) -> Iterator[str]:
+    """A tensor on another device is a copy, so nothing may write to it."""
+    values = edited.written()
+    for _, call in list(values):
+        if last_name(call) == "register_buffer" and isinstance(call, ast.Call):
+            name = ast.literal_eval(call.args[0])
+            values += [each for each in edited.nodes(ast.Attribute) if each[1].attr == name]
+            for owner, user in edited.calls("buffers", "named_buffers", "half", "bfloat16"):
+                yield edited.has(owner, user, "would reach the new buffer too")
+    if any(node.weight >= 0 for node in _moved(edited)):
+        yield "a copy of a weight on another device would not be trained"
+    for use in edited.uses(values, lambda use: use.how in RESHAPES | {INDEXED}):
+        if use.how == IN_PLACE or use.how.endswith("_"):
+            yield edited.counts_on(use, "writing to the tensor itself")
+
+
+def _moved(edited: Edited) -> list[Node]:
+    return [edited.graph[n] for node in edited.computed("to") for n in edited.graph.inputs(node.id)]
+
+
+def first_item_is_meant(edited: Edited) -> Iterator[str]:
+    """Nothing takes the tuple as a tuple, and the name for its second item is free."""
+    for source, statement in edited.statements:
+        match statement:
+            case ast.Assign(targets=[ast.Tuple(elts=[first, second])]):
+                for use in edited.uses([(source, second)]):
+                    yield edited.counts_on(use, "what `_` held")
+                for use in edited.uses([(source, first)]):
+                    index = getattr(use.node, "slice", None)
+                    if use.how == INDEXED and not isinstance(index, ast.Tuple):
+                        yield edited.counts_on(use, "the whole tuple")
+                for read in source.nodes(ast.Name):
+                    user = source.parents[read]
+                    is_unpacked = isinstance(getattr(user, "targets", [None])[0], ast.Tuple)
+                    if is_unpacked and first in bindings(source, read):
+                        yield edited.has(source, user, "may count on the whole tuple")
+    yield from last_step_is_real(edited)

@@ -1,0 +1,182 @@
+"""The shapes of repairs that convert, squeeze or exchange what a loss is given."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+
+from suture.evidence import objectives as kinds
+from suture.evidence.graph import size
+from suture.evidence.operations import operation_name, same_value_input
+from suture.fix.shapes.values.edited import (
+    ONLY_THE_SHAPE,
+    RESHAPES,
+    SAME_VALUES,
+    Edited,
+    is_at,
+    number,
+    other_operand,
+)
+from suture.fix.shapes.values.flow import COMPARED, DIVISOR, IN_PLACE, INDEXED, SHOWN, is_argument
+from suture.fix.shapes.values.outputs import readers_suit_the_output, repaired_objectives, results
+from suture.fix.shapes.values.producers import producers
+from suture.probe.evidence.dataflow import Node
+from suture.probe.evidence.losses import LossCall
+from suture.probe.evidence.training import Backward
+from suture.source.names import assigned_value
+from suture.source.syntax import last_name
+from suture.source.uses import LOOPED, Use
+
+_GIVES_WHOLE_NUMBERS = {"round", "floor", "ceil", "<host>", "<data>", "tensor", "<constant>"}
+_MOVES_ROWS = {"cat", "split", "unbind", "chunk", "indexselect"}
+_ELEMENTWISE = {"sigmoid", "exp", "expm1", "log", "abs", "relu", "round", "square", "clamp", "neg"}
+_ELEMENTWISE |= {"softmax", "log_softmax", "long", "int", "pow", "sqrt", "tanh"}
+_OPERATORS = {"+", "-", "*", "/", "**", DIVISOR, COMPARED, "eq", "ne", "sub", "mul"}
+_SUMMARIES = {"mean", "sum", "std", "min", "max", "median", "reduce_mean", "reduce_sum", SHOWN}
+_FLATTENED = re.compile(r"squeeze\(|flatten\(|ravel\(|\(-1\)|\[:, 0\]|_as\(")
+
+
+def _rows_behind(edited: Edited, node: Node) -> list[Node]:
+    """The tensors that a batch of numbers is taken from."""
+
+    def step(number: int) -> list[int]:
+        each = edited.graph[number]
+        if operation_name(each) in _MOVES_ROWS:
+            return edited.graph.inputs(number)
+        earlier = same_value_input(edited.graph, each, subsets=True)
+        return [earlier.id] if earlier else []
+
+    return [edited.graph[each] for each in edited.graph.reach([node.id], step) if not step(each)]
+
+
+def whole_numbers(edited: Edited) -> Iterator[str]:
+    """Only the first batch was seen to be whole, so nothing that gives fractions may make it."""
+    for cast in edited.computed("long", "cast")[:1]:
+        for rows in _rows_behind(edited, cast):
+            is_table = len(rows.shape or []) > len(cast.shape or [])
+            has_whole_ends = is_table or all((end or 0) % 1 == 0 for end in (rows.low, rows.high))
+            is_stored = operation_name(rows) in _GIVES_WHOLE_NUMBERS and has_whole_ends
+            if "float" in rows.dtype and not is_stored:
+                yield edited.computes(rows, "may give fractions, which the cast would cut off")
+    for source, cast_call in edited.written():
+        for owner, step in producers(edited, source, cast_call):
+            is_scaled = isinstance(step, ast.BinOp) and isinstance(step.op, ast.Div)
+            if is_scaled or last_name(step) in ("mean", "interpolate", "resize", "where"):
+                yield edited.has(owner, step, "may give fractions, which the cast would cut off")
+
+
+def labels_converted(edited: Edited) -> Iterator[str]:
+    if edited.proposal.repair.summary.endswith(("int64", "int32")):
+        yield from whole_numbers(edited)
+    elif any(each.family == kinds.BINARY for each in repaired_objectives(edited)):
+        for cast in edited.computed("float", "cast")[:1]:
+            for rows in _rows_behind(edited, cast):
+                if (rows.low or 0) < 0 or (rows.high or 0) > 1:
+                    yield edited.computes(rows, "gives labels other than 0 and 1")
+    else:
+        yield from readers_suit_the_output(edited)
+
+
+def masks_rescaled(edited: Edited) -> Iterator[str]:
+    """Other code may only ask where a mask is high, which is then what the model predicts."""
+    divisions = edited.written()
+    made = [step for each in divisions for step in producers(edited, *each) if step != each]
+    arrays = [(s, getattr(node, "left", node)) for s, node in divisions] + made[:1]
+    for use in edited.uses(arrays, lambda use: use.how in SAME_VALUES | {INDEXED}):
+        is_high = isinstance(use.node, ast.Compare) and use.node.left is use.value
+        is_high = is_high and isinstance(vars(use.node)["ops"][0], ast.Gt)
+        if not (is_high or use.how in ONLY_THE_SHAPE or (use.source, use.node) in divisions):
+            yield edited.counts_on(use, "the labels as they were")
+    for source, step in made:
+        is_turned = isinstance(getattr(step, "op", None), (ast.Sub, ast.Invert))
+        if is_turned or last_name(step) in ("where", "full"):
+            yield edited.has(source, step, "255 may mark the background")
+    yield from readers_suit_the_output(edited)
+
+
+def arguments_exchanged(edited: Edited) -> Iterator[str]:
+    for objective in repaired_objectives(edited):
+        is_predicted = objective.call and objective.call.labels in edited.graph.from_weights
+        if objective.family in (kinds.DIVERGENCE, kinds.CUSTOM) or is_predicted:
+            yield f"{objective.title} compares two distributions, and either order may be meant"
+
+
+def no_other_broadcast(edited: Edited) -> Iterator[str]:
+    """After the squeeze, nothing else pairs each row with every other, in training or after it."""
+    yield from _no_matrix_of_pairs(edited)
+    yield from _unseen_code_pairs_nothing(edited)
+
+
+def _no_matrix_of_pairs(edited: Edited) -> Iterator[str]:
+    graph, before = edited.graph, edited.proposal.before.graph
+    old = getattr(edited.proposal.finding.details, "node", None)
+    if old is not None:
+        pairs = before.reach(
+            [old.id], lambda n: before.consumers[n] * (before[n].shape == old.shape)
+        )
+        for node in (before[each] for each in pairs if before[each].shape != old.shape):
+            if operation_name(node) not in ("mean", "sum"):
+                yield f"`{node.op}` takes the matrix of pairs, which may be meant"
+    for node in (graph[each] for each in sorted(graph.from_data)):
+        inputs = [graph[each] for each in graph.inputs(node.id)]
+        is_outer = len(inputs) > 1 and all(size(each) < size(node) for each in inputs)
+        rows = (node.shape or [])[:2]
+        is_in_a_layer = (
+            node.call >= 0 and edited.run.layers[edited.run.calls[node.call].layer].role == "layer"
+        )
+        is_square = len(rows) == 2 and rows[0] == rows[1] and rows[0] in map(size, inputs)
+        if is_outer and is_square and not is_in_a_layer and operation_name(node) != "cat":
+            yield edited.computes(node, "that is a matrix of pairs too")
+
+
+def _unseen_code_pairs_nothing(edited: Edited) -> Iterator[str]:
+    graph = edited.graph
+    squeezed = [graph[n] for each in edited.computed("squeeze") for n in graph.inputs(each.id)[:1]]
+    if not squeezed or not edited.run.all(Backward):
+        yield "the squeezed column was not seen on its way to the loss"
+        return
+    is_output = squeezed[0].id in graph.from_weights
+    is_unreduced = any(constant.value == "none" for _, constant in edited.nodes(ast.Constant))
+
+    def has_rows(use: Use) -> bool:
+        is_a_loss = is_argument(use) and isinstance(use.node, ast.Call) and is_unreduced
+        is_elementwise = use.how in _OPERATORS | _ELEMENTWISE | {"where", "maximum"}
+        return (
+            edited.was_recorded(use) and (is_elementwise or is_a_loss) and use.how not in _SUMMARIES
+        )
+
+    for use in edited.uses(edited.written(), has_rows):
+        if use.how in _OPERATORS | {"where", IN_PLACE} and not edited.was_recorded(use):
+            yield edited.counts_on(use, "a column")
+    later = graph.descendants([squeezed[0].id]) | {squeezed[0].id}
+    used = graph.ancestors(later) & graph.from_weights
+    models = [c for c in edited.run.calls.values() if c.parent < 0 and used.intersection(c.outputs)]
+    models = [call for call in models if edited.run.layers[call.layer].role != "loss"]
+    for output in {call.layer: call.outputs[0] for call in models if call.outputs}.values():
+        values, _ = results(edited, output)
+        for use in edited.uses(values, lambda use: _stays_unpaired(use, is_output)):
+            if not _is_aligned(edited, use, is_output):
+                yield edited.counts_on(use, "the same broadcast")
+
+
+def _stays_unpaired(use: Use, is_column: bool) -> bool:
+    other = other_operand(use)
+    if use.how in _OPERATORS:
+        return isinstance(other, ast.expr) and number(assigned_value(use.source, other)) is not None
+    if is_column:
+        is_rows = use.how == INDEXED and not isinstance(other, ast.Tuple)
+        return is_rows or use.how in SAME_VALUES | _ELEMENTWISE
+    return use.how in SAME_VALUES | _ELEMENTWISE | RESHAPES | {INDEXED, "argmax", "max", "indices"}
+
+
+def _is_aligned(edited: Edited, use: Use, is_column: bool) -> bool:
+    if use.how in _SUMMARIES | ONLY_THE_SHAPE | {LOOPED, "argmax", "argsort"}:
+        return True
+    if is_column and use.how in RESHAPES | {INDEXED}:
+        return True
+    other = other_operand(use)
+    if not is_column and other is not None and _FLATTENED.search(ast.unparse(other)):
+        return True
+    losses = (call for call in edited.run.all(LossCall) if is_at(call.site, use.source, use.node))
+    return (is_argument(use) and any(losses)) or edited.was_recorded(use)

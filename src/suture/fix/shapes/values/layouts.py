@@ -1,0 +1,247 @@
+"""The shapes of repairs that add, drop or move an axis, or say which axis is the batch."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from suture.evidence.graph import size
+from suture.evidence.operations import operation_name
+from suture.fix.shapes.values.edited import (
+    ONLY_THE_SHAPE,
+    RESHAPES,
+    SAME_VALUES,
+    Edited,
+    axis_of,
+    is_at,
+    number,
+)
+from suture.fix.shapes.values.flow import INDEXED, SHOWN
+from suture.fix.shapes.values.models import starts_untrained, used_as_a_whole
+from suture.probe.evidence.dataflow import Call, Node
+from suture.probe.evidence.training import Fit
+from suture.source.names import assigned_value
+from suture.source.uses import CALLED, Use
+
+_ACTIVATIONS = {"relu", "gelu", "silu", "tanh", "sigmoid", "leakyrelu", "elu", "dropout"}
+_ALONG_AN_AXIS = {"cumsum", "flip", "roll", "softmax", "logsoftmax", "diff", "cat", "sort"}
+_REDUCTIONS = {"mean", "sum", "max", "amax", "min", "amin", "index"}
+
+
+def _edited_calls(edited: Edited) -> list[Call]:
+    """Those of the layers that an edited statement makes or calls, or else of the one around it."""
+    found = []
+    for call in edited.run.calls.values():
+        layer = edited.run.layers[call.layer]
+        is_edited = any(is_at(s, *e) for s in (call.site, layer.made) for e in edited.statements)
+        is_own = call.parent < 0 or call.site != edited.run.calls[call.parent].site
+        is_made_there = any(is_at(layer.made, *each) for each in edited.statements)
+        if is_edited and layer.role != "loss" and (is_own or is_made_there):
+            found.append(call)
+    inside = (n for n in edited.graph.nodes.values() if n.call in edited.run.calls)
+    around = (n for n in inside if any(is_at(n.site, *each) for each in edited.statements))
+    return found or [edited.run.calls[node.call] for node in around][:1]
+
+
+def one_layout(edited: Edited) -> Iterator[str]:
+    """All inputs come in the layout that the edit is made for, and no weights know another."""
+    yield from used_as_a_whole(edited, _edited_calls(edited))
+    yield from starts_untrained(edited)
+
+
+def channels_stay_channels(edited: Edited) -> Iterator[str]:
+    """What follows the layer does not reduce its channels, as code for the old layout would."""
+    graph = edited.graph
+    moved = {node.id for node in edited.computed("transpose", "permute")}
+    for first in (graph[n] for each in moved for n in graph.consumers[each]):
+        channels = (first.shape or [0, 0])[1 if "conv" in first.op else -1]
+        for node in _until_the_next_layer(edited, first):
+            if (
+                operation_name(node) in _REDUCTIONS
+                and channels not in (node.shape or [channels])[1:]
+            ):
+                yield edited.computes(node, "takes the channels for another axis")
+    yield from one_layout(edited)
+
+
+def _until_the_next_layer(edited: Edited, start: Node) -> list[Node]:
+    graph = edited.graph
+
+    def step(each: int) -> list[int]:
+        return [n for n in graph.consumers[each] if not graph.weights_among(graph.inputs(n))]
+
+    return [graph[each] for each in sorted(graph.reach([start.id], step) - {start.id})]
+
+
+def batch_stays_first(edited: Edited) -> Iterator[str]:
+    """Each other operation of the model takes the first axis for the batch too."""
+    graph, layers = edited.graph, edited.run.layers
+    calls = [c for c in edited.run.calls.values() if "batch_first" in layers[c.layer].options]
+    if "False" in edited.proposal.added or not calls:
+        yield "the input may be meant to have its batch first instead"
+        return
+    batch, steps = (graph[calls[0].inputs[0]].shape or [0, 0])[:2]
+
+    *_, model = edited.run.calls_around(calls[0].id)
+    is_given_a_state = len(set(calls[0].inputs) - graph.from_weights) > 1 or len(model.inputs) > 1
+    runs = edited.layer_uses(layers[model.layer])
+    if len({len(getattr(use.node, "args", [])) for use in runs}) > 1 or (
+        is_given_a_state and runs[1:]
+    ):
+        yield edited.has(runs[-1].source, runs[-1].node, "may feed the model one step at a time")
+    batches = graph.descendants(model.inputs)
+    for node in (graph[each] for each in sorted(batches - set(model.inputs))):
+        inputs = [graph[each] for each in graph.inputs(node.id)]
+        is_own = node.call < 0 or layers[edited.run.calls[node.call].layer].user_defined
+        sequences = [n for n in inputs if n.id in batches and (n.shape or [])[:2] == [batch, steps]]
+        if is_own and sequences and not _keeps_the_batch(node, inputs, batches, batch or 1):
+            yield edited.computes(node, "takes the first axis for time")
+    yield from one_layout(edited)
+
+
+def _keeps_the_batch(node: Node, inputs: list[Node], batches: set[int], batch: int) -> bool:
+    shape, name = node.shape or [], operation_name(node)
+    axes = [node.args.get(key) for key in ("1", "2", "dim", "dims")]
+    if name in _ALONG_AN_AXIS and (0 in axes or [0] in axes):
+        return False
+    if name in _REDUCTIONS and shape and (inputs[0].shape or [])[:2] == [batch, batch]:
+        return False  # the run does not show which of two equal axes is left
+    others = (each.shape or [] for each in inputs if each.id not in batches)
+    if any(len(each) == len(shape) > 1 and each[0] == batch for each in others):
+        return False  # a table of positions along the first axis
+    return not shape or shape[0] == batch or (name in RESHAPES and (shape[0] or 1) % batch == 0)
+
+
+def last_step_is_real(edited: Edited) -> Iterator[str]:
+    """The last step of a padded sequence is padding, and a backward direction has only begun."""
+    for layer in edited.run.layers.values():
+        if layer.options.get("bidirectional") or layer.options.get("padding_idx") is not None:
+            name = edited.run.layer_name(layer.id)
+            yield f"{name} pads or reads backward, so the last step may not be meant"
+    for source, call in edited.calls("pad_sequence", "pad_sequences", "pad", "pad_packed_sequence"):
+        yield edited.has(source, call, "the last step may be padding")
+
+
+def time_axis_is_meant(edited: Edited) -> Iterator[str]:
+    layers = edited.run.layers
+    calls = [c for c in edited.run.calls.values() if "batch_first" in layers[c.layer].options]
+    yield from last_step_is_real(edited)
+    yield from used_as_a_whole(edited, calls)
+
+
+def nothing_undoes_it(edited: Edited) -> Iterator[str]:
+    """Each other reshape of the same values is flat, or has a permutation of its own."""
+    graph, moved = edited.graph, edited.computed("permute", "transpose")
+    numbers = [node.id for node in moved]
+    for node in (graph[n] for n in sorted(graph.ancestors(numbers) | graph.descendants(numbers))):
+        around = [graph[n] for n in (*graph.inputs(node.id), *graph.consumers[node.id])]
+        around += [graph[n] for each in around[:1] for n in graph.inputs(each.id)]
+        is_permuted = any(operation_name(each) in ("permute", "transpose") for each in around)
+        is_own = node.call < 0 or edited.run.layers[edited.run.calls[node.call].layer].user_defined
+        is_reshape = operation_name(node) in ("view", "reshape", "viewas", "reshapeas", "unflatten")
+        is_same_data = len(node.shape or []) > 2 and size(node) in map(size, moved)
+        if is_reshape and is_own and is_same_data and not is_permuted:
+            yield edited.computes(node, "may undo the reshape")
+    yield from one_layout(edited)
+
+
+def result_has_a_batch_axis(edited: Edited) -> Iterator[str]:
+    """The code after the call was written for a batch of one."""
+    calls = [(source, source.parents[node]) for source, node in edited.written()]
+
+    def passes(use: Use) -> bool:
+        is_over_classes = use.how in ("softmax", "log_softmax") and axis_of(use) in (1, -1)
+        return use.how in (SAME_VALUES - {"item", "tolist"}) | {"sigmoid", "exp"} or is_over_classes
+
+    for use in edited.uses(calls, passes):
+        is_first_row = (
+            use.how == INDEXED and ast.unparse(vars(use.node)["slice"]).lstrip("(")[0] in "0:"
+        )
+        is_reduced = use.how in ("argmax", "max", "topk") and axis_of(use) in (None, 1, -1)
+        if not (
+            is_first_row or is_reduced or use.how in RESHAPES | ONLY_THE_SHAPE | {"item", SHOWN}
+        ):
+            yield edited.counts_on(use, "a result without a batch axis")
+    yield from one_layout(edited)
+
+
+def batch_size_is_meant(edited: Edited) -> Iterator[str]:
+    """The size that is now read is that of the batch, and the old one was no other axis."""
+    texts = [edit.text for edit in edited.proposal.repair.edits]
+    if not all(".size(" in text for text in texts):
+        yield "the layer may be meant to fit the state instead"
+    before = edited.proposal.before
+    failed = [call for call in before.calls.values() if call.failed and call.inputs]
+    worked = {call.layer for call in before.calls.values() if not call.failed}
+    shapes = [
+        before.graph[call.inputs[0]].shape or [] for call in failed if call.layer not in worked
+    ]
+    old = {
+        number(assigned_value(source, node))
+        for source, edit in edited.proposal.edits
+        for node in source.nodes(ast.Name, ast.Constant)
+        if source.location(node) == edit.location and isinstance(node, ast.expr)
+    }
+    for shape in (each for each in shapes if old.intersection(each[:2])):
+        yield f"the input {tuple(shape)} has the old size, so its axes may be swapped"
+    for node in edited.computed("view", "reshape"):
+        *_, model = [None, *edited.run.calls_around(node.call)]
+        batch = edited.graph[model.inputs[0]].shape if model and model.inputs else node.shape
+        if (node.shape or [])[:1] != (batch or [])[:1]:
+            yield edited.computes(node, "its first axis is not that of the model's input")
+
+
+def one_axis_is_dropped(edited: Edited) -> Iterator[str]:
+    """The bare `squeeze` dropped only that axis from a full batch, and gets nothing else."""
+    for node in edited.computed("squeeze")[:1]:
+        if 1 in (node.shape or [])[1:]:
+            yield edited.computes(node, "would keep an axis that it dropped until now")
+    yield from used_as_a_whole(edited, _edited_calls(edited)[:1])
+
+
+def a_layer_confirms_it(edited: Edited) -> Iterator[str]:
+    """What takes the result has a size of its own, or is the softmax of an attention."""
+    graph = edited.graph
+    for node in edited.computed("cat", "matmul", "bmm")[:1]:
+        shapes = [sorted(map(str, graph[each].shape or [])) for each in graph.inputs(node.id)]
+        if operation_name(node) == "cat":
+            users = graph.consumers[node.id]
+            is_confirmed = all(graph.weights_among(graph.inputs(each)) for each in users)
+        else:
+            later = map(operation_name, _until_the_next_layer(edited, node))
+            is_confirmed = shapes[0] != shapes[-1] or "softmax" in later
+        if not is_confirmed:
+            yield edited.computes(node, "nothing that takes it shows which axis is meant")
+
+
+def result_is_ready(edited: Edited) -> Iterator[str]:
+    """The variable that is now passed has its activation, and no other reader."""
+    for source, call in edited.written():
+        for argument in getattr(call, "args", [])[:1]:
+            for use in edited.uses(edited.variables(source, argument)):
+                if use.node is not call:
+                    yield edited.counts_on(use, "being the only reader")
+    for taker in _edited_calls(edited)[:1]:
+        if operation_name(edited.graph[taker.inputs[0]]) not in _ACTIVATIONS:
+            yield "the result has no activation, so more than its name may be missing"
+
+
+def sequence_is_meant(edited: Edited) -> Iterator[str]:
+    """A model that gives sequences may be meant to repeat the last step instead."""
+    models = [call for call in edited.run.calls.values() if call.parent < 0]
+    if any(len(edited.graph[n].shape or []) > 2 for call in models[:1] for n in call.outputs):
+        yield "the model gives a sequence, so the last step may be meant to be repeated"
+    applied = [use for use in edited.uses(edited.written()) if use.how == CALLED]
+    for use in [*applied[1:], *edited.uses((use.source, use.node) for use in applied)[1:]]:
+        yield edited.counts_on(use, "the last step alone")
+    yield from one_layout(edited)
+
+
+def data_has_that_shape(edited: Edited) -> Iterator[str]:
+    """Keras adds a last axis of length 1 by itself, so a run does not show that the data has it."""
+    models = [call for call in edited.run.calls.values() if call.parent < 0 and call.inputs]
+    declared = [len(edited.graph[call.inputs[0]].shape or []) for call in models[:1]]
+    for fit in edited.run.all(Fit):
+        if fit.inputs and [len(fit.inputs[0].shape)] != declared:
+            yield "the data has no such axis, so another kind of layer may be meant"
+    yield from one_layout(edited)
