@@ -125,7 +125,9 @@ def _no_matrix_of_pairs(edited: Edited) -> Iterator[str]:
         is_in_a_layer = (
             node.call >= 0 and edited.run.layers[edited.run.calls[node.call].layer].role == "layer"
         )
-        is_square = len(rows) == 2 and rows[0] == rows[1] and rows[0] in map(size, inputs)
+        is_square = (
+            len(rows) == 2 and rows[0] == rows[1] and any(size(n) == rows[0] for n in inputs)
+        )
         if is_outer and is_square and not is_in_a_layer and operation_name(node) != "cat":
             yield edited.computes(node, "that is a matrix of pairs too")
 
