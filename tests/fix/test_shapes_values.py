@@ -140,7 +140,7 @@ OTHERS = {
     "positions count the examples": (
         SEQUENCES,
         "self.rnn(clips)",
-        "self.rnn(clips + torch.arange(len(clips)).view(-1, 1, 1).expand_as(clips))",
+        "self.rnn(clips + torch.arange(clips.size(-3)).view(-1, 1, 1).expand_as(clips))",
         "first axis for time",
     ),
     "the root divides": (ROOT, END, "print((1 / distances()).shape)", "an exact 0"),
