@@ -82,6 +82,11 @@ def variables_behind(sources: Sequence[Source], source: Source, read: ast.AST) -
     return found
 
 
+def stores_of(sources: Sequence[Source], source: Source, read: ast.AST) -> list[Node]:
+    """The places that set the variable or the attribute of a read."""
+    return _occurrences(sources, source, read, ast.Store)
+
+
 def calls_of(
     sources: Sequence[Source], source: Source, function: ast.AST
 ) -> list[tuple[Source, ast.Call]]:

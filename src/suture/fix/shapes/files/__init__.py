@@ -2,10 +2,37 @@
 
 from __future__ import annotations
 
-from suture.fix.shapes.files import input_names, resuming
+from suture.fix.shapes.files import attributes, exports, input_names, readers, resuming, snapshots
 from suture.fix.shapes.program import Shape
+from suture.fix.shapes.spelling.names import respelling
 
 SHAPES: dict[str, Shape] = {
-    "input-names-order": input_names.doubts,
+    "aliased-container": attributes.own_container,
+    "checkpoint-mismatch": readers.revived_load,
+    "incomplete-config": attributes.completed_config,
+    "key-prefix": readers.revived_load,
+    "load-discarded": readers.revived_load,
+    "partial-restore": readers.revived_load,
+    "refused-on-load": readers.plain_data,
     "resume-differs": resuming.doubts,
+    "save-refused": readers.refused_save,
+    "saved-lambda": readers.moved_function,
+    "snapshot-not-copied": snapshots.doubts,
+    "unpicklable-part": readers.moved_function,
+    "unregistered-object": readers.registered,
+    "unsaved-state": attributes.newly_saved,
+    "export-differs": exports.doubts,
+    "export-refused": exports.doubts,
+    "exported-in-training-mode": exports.in_evaluation_mode,
+    "fixed-input-size": exports.dynamic_axis,
+    "frozen-control-flow": exports.frozen_read,
+    "frozen-size": exports.doubts,
+    "frozen-value": exports.frozen_read,
+    "input-names-order": input_names.doubts,
+    "unscriptable": exports.scriptable,
+    "wrong-object-exported": exports.model_itself,
+    # These leave the model as it is, and their proof compares the file with it on training's rows.
+    "poor-calibration": respelling,
+    "unconverted-operation": respelling,
+    "unnamed-outputs": respelling,
 }

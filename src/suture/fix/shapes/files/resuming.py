@@ -11,19 +11,22 @@ from suture.edits.blocks import block_of
 from suture.evidence.places import call_stack
 from suture.evidence.resumes import RESUME_RULE, Lost, Resume, resumes
 from suture.fix.proposal import Proposal, names_in
+from suture.fix.shapes import run_order
 from suture.fix.shapes.program import SHOWN, Program
 from suture.fix.shapes.training import schedules
 from suture.probe.evidence.resuming import BEST, COUNTER, OPTIMISER, SCHEDULE
 from suture.probe.evidence.schedules import ScheduleMade
 from suture.probe.evidence.training import Optimiser, Update
 from suture.source import uses
-from suture.source.files import Source
+from suture.source.files import Source, span
 from suture.source.loops import ancestors_in_scope, loops_around, takes_gradients
+from suture.source.names import assigned_value
 from suture.source.syntax import dotted_name, enclosing, last_name, scope_of
 from suture.source.use_def import argument_definition, function_taking
 
 # What may differ between a first run and the one that resumes it.
 _OF_A_RESUME = ("epoch", "step", "stop", "until", "path", "resume", "checkpoint", "ckpt", "file")
+_OF_DATA = re.compile(r"data|train|val|test|csv|batch|size|per_|rate|lr")
 _LENGTHS = ("count", "iter")
 _RESTORES = {"load", "load_state_dict", "print", "info", "get", "int", "float", "join", "to"}
 _CHANGES_IN_PLACE = re.compile(r"[^_]_$|reset|init|freeze|add_param_group")
@@ -104,12 +107,16 @@ def _other_arguments(program: Program, source: Source, function: ast.AST) -> Ite
     calls = uses.calls_of(program.sources, source, function)
     parameters = function.args.args if isinstance(function, ast.FunctionDef) else []
     for parameter in (each for each in parameters if function_taking(source, each)):
-        if any(word in parameter.arg.lower() for word in (*_OF_A_RESUME, *_LENGTHS)):
-            continue
         found = {use.how for use in program.uses([(source, parameter)])}
-        if found & {".state_dict", ".step", ".train", uses.CALLED}:
-            continue
         given = [_given(source, parameter, *call) for call in calls]
+        name = parameter.arg.lower()
+        if any(word in name for word in (*_OF_A_RESUME, *_LENGTHS)) and not _OF_DATA.search(name):
+            continue
+        if found & {".state_dict", ".step", ".train", ".parameters"}:
+            made = (assigned_value(s, v) for (s, _), v in zip(calls, given, strict=True))
+            if len(set(map(_settings, made))) > 1:
+                yield f"the resumed run is given a `{parameter.arg}` with other settings"
+            continue
         is_varied = any(
             names_in(value) & names_in(getattr(loop, "target", loop))
             for (caller, call), value in zip(calls, given, strict=True)
@@ -117,14 +124,42 @@ def _other_arguments(program: Program, source: Source, function: ast.AST) -> Ite
         )
         if is_varied or len(set(map(ast.dump, given))) > 1:
             yield f"the resumed run may be given another `{parameter.arg}`, and be a new stage"
+        for (caller, _), value in zip(calls, given, strict=True):
+            yield from _set_again(program, run_order.free_variables(caller, value), calls)
+    yield from _set_again(program, run_order.free_variables(source, function), calls)
 
 
-def _given(source: Source, parameter: ast.arg, caller: Source, call: ast.Call) -> ast.AST:
+def _set_again(
+    program: Program, reads: list[uses.Node], calls: list[tuple[Source, ast.Call]]
+) -> Iterator[str]:
+    """The data or a setting gets another value between two calls that train."""
+    for caller, call in calls:
+        loops = loops_around(caller, call)
+        last = max((other for each, other in calls if each is caller), key=span)
+        for source, read in reads:
+            for owner, store in uses.stores_of(program.sources, source, read):
+                is_between = span(call) < span(store) < span(last) or any(
+                    loop in loops for loop in loops_around(owner, store)
+                )
+                if is_between and scope_of(owner, store) is scope_of(caller, call):
+                    yield program.counts_on(owner, store, "a new start")
+
+
+def _settings(made: ast.AST) -> tuple[object, ...]:
+    """The numbers with which a model, an optimiser or a schedule is made."""
+    return tuple(node.value for node in ast.walk(made) if isinstance(node, ast.Constant))
+
+
+def _given(source: Source, parameter: ast.arg, caller: Source, call: ast.Call) -> ast.expr:
     """The argument, or else all that the call unpacks."""
     found = argument_definition(source, parameter, caller, call).node
     unpacked = [each for each in call.args if isinstance(each, ast.Starred)]
     mappings = [each.value for each in call.keywords if each.arg is None]
-    return ast.Tuple([*unpacked, *mappings]) if found is call else found
+    return (
+        found
+        if isinstance(found, ast.expr) and found is not call
+        else ast.Tuple([*unpacked, *mappings])
+    )
 
 
 def _made_up_for(program: Program, lost: Lost, loads: list[uses.Node]) -> Iterator[str]:

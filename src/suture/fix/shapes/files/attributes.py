@@ -1,0 +1,182 @@
+"""An attribute of a layer is newly saved, or copied: one place sets it, and its readers agree."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+
+from suture.fix.proposal import Proposal, names_in
+from suture.fix.shapes import run_order
+from suture.fix.shapes.files import models, readers
+from suture.fix.shapes.program import Program
+from suture.fix.shapes.spelling.names import all_have_run
+from suture.probe.evidence.saving import Restored, Saved
+from suture.rules.saving.helpers.attribute_uses import When, Write
+from suture.source.files import Source
+from suture.source.names import assigned_value
+from suture.source.syntax import (
+    LOOPS,
+    dotted_name,
+    enclosing,
+    last_name,
+    scope_of,
+)
+from suture.source.uses import Node
+
+_WHAT = "a file or a model without it"
+_LISTS_ALL = {"buffers", "named_buffers", "_buffers", "get_weights", "set_weights", "weights"}
+_LISTS_ALL |= {"variables", "non_trainable_weights", "non_trainable_variables"}
+_CASTS = (".half", ".bfloat16", ".float", ".double", ".type")
+_MAKES_A_TENSOR = re.compile(r"zeros|ones|empty|full|eye|randn?|randperm|normal|uniform")
+_LARGEST_EXACT = 10_000  # past this, float32 loses the third decimal
+
+
+def newly_saved(proposal: Proposal) -> Iterator[str]:
+    program, lost = Program(proposal), proposal.finding.details
+    unsaved, writes = lost.unsaved, lost.state.uses.writes
+    states = [(s, s.parents[n]) for s, n in program.attributes("state_dict")]
+    yield from readers.only_restored(program, [*states, *readers.loaded(program)], _WHAT)
+    yield from all_have_run(proposal, readers.LOADS, _WHAT)
+    for use in models.model_uses(proposal, program):
+        is_whole = last_name(use.value) in {"self", *proposal.model_names}
+        is_cast = use.how in _CASTS or (
+            use.how == ".to" and re.search("dtype|float", ast.unparse(use.result[1]))
+        )
+        if use.how[1:] in _LISTS_ALL or (is_whole and is_cast):
+            place = program.where(use.source, use.node)
+            yield f"{place} goes over the whole model, and would reach `{unsaved.attribute}` too"
+    if readers.trains_after_a_load(proposal):
+        yield f"a model trains after a load, and may be meant to keep its own `{unsaved.attribute}`"
+    for write in writes:
+        yield from _overwritten(proposal, program, write, unsaved.attribute)
+    setters = [write for write in writes if write.when in (When.OTHER_METHOD, When.OUTSIDE_CLASS)]
+    if setters:
+        yield from _set_once(proposal, program, setters, unsaved.attribute)
+    if unsaved.form in ("number", "array") or "Variable" in proposal.added:
+        yield from _as_a_tensor(program, unsaved.attribute)
+    if unsaved.form == "number" and abs(unsaved.fill or 0) > _LARGEST_EXACT:
+        yield f"`{unsaved.attribute}` is large, and float32 would lose its last digits"
+
+
+def _overwritten(proposal: Proposal, program: Program, write: Write, name: str) -> Iterator[str]:
+    if write.when in (When.EVERY_CALL, When.FIRST_CALL):
+        yield f"each call may set `{name}`, so it may be meant to start anew in a loaded model"
+    if write.when is not When.CONSTRUCTION or write.function is None or write.value is None:
+        return
+    value = assigned_value(write.source, write.value)
+    given = {each.arg for each in write.function.args.args} - {"self"}
+    outer = [node for _, node in run_order.around(program, write.source, write.statement)]
+    calls = {ast.unparse(node): last_name(node) for node in outer if isinstance(node, ast.Call)}
+    varies = len(set(calls.values())) < len(calls) or any(isinstance(n, LOOPS) for n in outer)
+    is_only_a_size = any(map(_MAKES_A_TENSOR.fullmatch, names_in(value))) and not isinstance(
+        value, ast.BinOp
+    )
+    if given & names_in(value) and varies and not is_only_a_size:
+        yield f"each model is given its own `{name}`, which a load would overwrite"
+    elif dotted_name(value) and value is write.value and dotted_name(value) not in given:
+        yield f"`{name}` is shared with `{dotted_name(value)}`, which a load would overwrite"
+
+
+def _set_once(
+    proposal: Proposal, program: Program, setters: list[Write], name: str
+) -> Iterator[str]:
+    """It is measured once, for the model that is saved, and no load into that model follows."""
+    first, *others = setters
+    outer = list(run_order.around(program, first.source, first.statement))
+    calls: list[Node] = [(source, node) for source, node in outer if isinstance(node, ast.Call)]
+    callees = [last_name(node) for _, node in calls]
+    again = [each for index, each in enumerate(calls) if last_name(each[1]) in callees[:index]]
+    again += [
+        each for each in outer if isinstance(each[1], (*LOOPS, ast.comprehension, ast.ListComp))
+    ]
+    for source, node in [*((each.source, each.statement) for each in others), *again]:
+        yield f"{program.where(source, node)} sets `{name}` too, which a load would overwrite"
+    saved = {model.id for save in proposal.last.all(Saved) for model in save.models}
+    if any(load.model and load.model.id in saved for load in proposal.last.all(Restored)):
+        yield f"weights are loaded into the trained model, which may bring back an earlier `{name}`"
+    later = run_order.later(program, first.source, first.statement)
+    if not any(
+        name.startswith("save") for each in later for name in run_order.calls_in(program, *each)
+    ):
+        yield f"no save follows the line that sets `{name}`, so it may be for this model alone"
+
+
+def _as_a_tensor(program: Program, name: str) -> Iterator[str]:
+    """A tensor is now changed in place, so nothing may keep it. It only enters computations."""
+    for source, read in program.attributes(name):
+        user = source.parents[read]
+        is_an_index = isinstance(user, ast.Tuple) and isinstance(
+            source.parents[user], ast.Subscript
+        )
+        is_an_operand = isinstance(user, (ast.BinOp, ast.UnaryOp, ast.Compare, ast.FormattedValue))
+        is_an_operand |= getattr(user, "slice", None) is read or last_name(user).startswith(
+            "assign"
+        )
+        is_in_forward = getattr(scope_of(source, read), "name", "") in ("forward", "call")
+        is_given = isinstance(user, ast.Call) and last_name(user) != "append"
+        is_given &= is_in_forward or last_name(user) in ("print", "float")
+        if isinstance(read.ctx, ast.Load) and not (is_an_index or is_an_operand or is_given):
+            yield program.counts_on(source, user, f"the old type of `{name}`")
+
+
+def completed_config(proposal: Proposal) -> Iterator[str]:
+    """An argument is kept as it was given, and nothing takes it out or makes up for its loss."""
+    program, details = Program(proposal), proposal.finding.details
+    source, owner = details.owner.source, details.owner.node
+    omitted = {argument.name for argument in details.mismatch.omitted}
+    for node in ast.walk(owner):
+        is_key = isinstance(node, ast.Constant) and node.value in omitted
+        is_filtered = (
+            isinstance(node, (ast.DictComp, ast.Delete))
+            or getattr(node, "name", "") == "from_config"
+        )
+        if omitted and (is_key or is_filtered):
+            yield program.counts_on(source, node, "the config as it is")
+    kept = [
+        (source, node.targets[0])
+        for node in ast.walk(owner)
+        if isinstance(node, ast.Assign) and dotted_name(node.value) in omitted
+    ]
+    for _, target in kept:
+        stores = program.attributes(last_name(target))
+        for other, node in stores:
+            is_other_class = (
+                last_name(node.value) == "self"
+                and enclosing(other, node, ast.ClassDef) is not owner
+            )
+            is_set = isinstance(node.ctx, ast.Store) or run_order.is_written(other, node)
+            if is_set and node is not target and not is_other_class:
+                yield program.counts_on(other, node, "the file not having its later value")
+    optional = {argument.name for argument in details.mismatch.omitted if not argument.required}
+    if optional:
+        for other, call in program.attributes("clone_model", "from_config"):
+            yield program.counts_on(other, call, "a copy with the default")
+        yield from _applied_by_hand(program, details.owner.method("__init__"), source, optional)
+
+
+def _applied_by_hand(
+    program: Program, constructor: ast.FunctionDef, source: Source, names: set[str]
+) -> Iterator[str]:
+    parameters = [each for each in constructor.args.args if each.arg in names]
+    given = {ast.unparse(node) for each in parameters for _, node in program.behind(source, each)}
+    loads = [
+        (s, n) for s in program.sources for n in s.nodes(ast.Call) if last_name(n) == "load_model"
+    ]
+    for load in loads:
+        code = [load[0].parents[load[1]], *(each for _, each in run_order.later(program, *load))]
+        for node in (node for each in code for node in ast.walk(each)):
+            if isinstance(node, ast.BinOp) and given & {
+                ast.unparse(node.left),
+                ast.unparse(node.right),
+            }:
+                yield program.counts_on(load[0], node, "a loaded model that lacks this setting")
+
+
+def own_container(proposal: Proposal) -> Iterator[str]:
+    """The model's copy no longer sees a change, so only its constructor may read it."""
+    program, name = Program(proposal), proposal.finding.details.attribute
+    for source, node in program.attributes(name):
+        is_in_constructor = getattr(scope_of(source, node), "name", "") == "__init__"
+        if isinstance(node.ctx, ast.Load) and not is_in_constructor:
+            yield f"{program.where(source, node)} reads `{name}`, and would not see it change"
