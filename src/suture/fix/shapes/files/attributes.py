@@ -15,20 +15,14 @@ from suture.probe.evidence.saving import Restored, Saved
 from suture.rules.saving.helpers.attribute_uses import When, Write
 from suture.source.files import Source
 from suture.source.names import assigned_value
-from suture.source.syntax import (
-    LOOPS,
-    dotted_name,
-    enclosing,
-    last_name,
-    scope_of,
-)
+from suture.source.syntax import LOOPS, dotted_name, enclosing, last_name, scope_of
 from suture.source.uses import Node
 
 _WHAT = "a file or a model without it"
 _LISTS_ALL = {"buffers", "named_buffers", "_buffers", "get_weights", "set_weights", "weights"}
 _LISTS_ALL |= {"variables", "non_trainable_weights", "non_trainable_variables"}
 _CASTS = (".half", ".bfloat16", ".float", ".double", ".type")
-_MAKES_A_TENSOR = re.compile(r"zeros|ones|empty|full|eye|randn?|randperm|normal|uniform")
+_MAKES_A_TENSOR = re.compile(r"zeros|ones|empty|eye|randn?|randperm|normal|uniform")
 _LARGEST_EXACT = 10_000  # past this, float32 loses the third decimal
 
 
@@ -40,9 +34,8 @@ def newly_saved(proposal: Proposal) -> Iterator[str]:
     yield from all_have_run(proposal, readers.LOADS, _WHAT)
     for use in models.model_uses(proposal, program):
         is_whole = last_name(use.value) in {"self", *proposal.model_names}
-        is_cast = use.how in _CASTS or (
-            use.how == ".to" and re.search("dtype|float", ast.unparse(use.result[1]))
-        )
+        is_cast = use.how in _CASTS
+        is_cast |= use.how == ".to" and bool(re.search("dtype|float", ast.unparse(use.result[1])))
         if use.how[1:] in _LISTS_ALL or (is_whole and is_cast):
             place = program.where(use.source, use.node)
             yield f"{place} goes over the whole model, and would reach `{unsaved.attribute}` too"
@@ -69,9 +62,7 @@ def _overwritten(proposal: Proposal, program: Program, write: Write, name: str) 
     outer = [node for _, node in run_order.around(program, write.source, write.statement)]
     calls = {ast.unparse(node): last_name(node) for node in outer if isinstance(node, ast.Call)}
     varies = len(set(calls.values())) < len(calls) or any(isinstance(n, LOOPS) for n in outer)
-    is_only_a_size = any(map(_MAKES_A_TENSOR.fullmatch, names_in(value))) and not isinstance(
-        value, ast.BinOp
-    )
+    is_only_a_size = bool(_MAKES_A_TENSOR.fullmatch(last_name(value)))
     if given & names_in(value) and varies and not is_only_a_size:
         yield f"each model is given its own `{name}`, which a load would overwrite"
     elif dotted_name(value) and value is write.value and dotted_name(value) not in given:
@@ -87,18 +78,15 @@ def _set_once(
     calls: list[Node] = [(source, node) for source, node in outer if isinstance(node, ast.Call)]
     callees = [last_name(node) for _, node in calls]
     again = [each for index, each in enumerate(calls) if last_name(each[1]) in callees[:index]]
-    again += [
-        each for each in outer if isinstance(each[1], (*LOOPS, ast.comprehension, ast.ListComp))
-    ]
+    again += [each for each in outer if isinstance(each[1], (*LOOPS, ast.ListComp))]
     for source, node in [*((each.source, each.statement) for each in others), *again]:
         yield f"{program.where(source, node)} sets `{name}` too, which a load would overwrite"
     saved = {model.id for save in proposal.last.all(Saved) for model in save.models}
     if any(load.model and load.model.id in saved for load in proposal.last.all(Restored)):
         yield f"weights are loaded into the trained model, which may bring back an earlier `{name}`"
     later = run_order.later(program, first.source, first.statement)
-    if not any(
-        name.startswith("save") for each in later for name in run_order.calls_in(program, *each)
-    ):
+    called = {call for each in later for call in run_order.calls_in(program, *each)}
+    if not any(call.startswith("save") for call in called):
         yield f"no save follows the line that sets `{name}`, so it may be for this model alone"
 
 
@@ -106,13 +94,10 @@ def _as_a_tensor(program: Program, name: str) -> Iterator[str]:
     """A tensor is now changed in place, so nothing may keep it. It only enters computations."""
     for source, read in program.attributes(name):
         user = source.parents[read]
-        is_an_index = isinstance(user, ast.Tuple) and isinstance(
-            source.parents[user], ast.Subscript
-        )
+        indexed = source.parents[user] if isinstance(user, ast.Tuple) else user
+        is_an_index = getattr(indexed, "slice", None) in (read, user)
         is_an_operand = isinstance(user, (ast.BinOp, ast.UnaryOp, ast.Compare, ast.FormattedValue))
-        is_an_operand |= getattr(user, "slice", None) is read or last_name(user).startswith(
-            "assign"
-        )
+        is_an_operand |= last_name(user).startswith("assign")
         is_in_forward = getattr(scope_of(source, read), "name", "") in ("forward", "call")
         is_given = isinstance(user, ast.Call) and last_name(user) != "append"
         is_given &= is_in_forward or last_name(user) in ("print", "float")
@@ -127,24 +112,15 @@ def completed_config(proposal: Proposal) -> Iterator[str]:
     omitted = {argument.name for argument in details.mismatch.omitted}
     for node in ast.walk(owner):
         is_key = isinstance(node, ast.Constant) and node.value in omitted
-        is_filtered = (
-            isinstance(node, (ast.DictComp, ast.Delete))
-            or getattr(node, "name", "") == "from_config"
-        )
+        is_filtered = isinstance(node, (ast.DictComp, ast.Delete))
+        is_filtered |= getattr(node, "name", "") == "from_config"
         if omitted and (is_key or is_filtered):
             yield program.counts_on(source, node, "the config as it is")
-    kept = [
-        (source, node.targets[0])
-        for node in ast.walk(owner)
-        if isinstance(node, ast.Assign) and dotted_name(node.value) in omitted
-    ]
-    for _, target in kept:
-        stores = program.attributes(last_name(target))
-        for other, node in stores:
-            is_other_class = (
-                last_name(node.value) == "self"
-                and enclosing(other, node, ast.ClassDef) is not owner
-            )
+    assignments = (node for node in ast.walk(owner) if isinstance(node, ast.Assign))
+    for target in (each.targets[0] for each in assignments if dotted_name(each.value) in omitted):
+        for other, node in program.attributes(last_name(target)):
+            is_other_class = enclosing(other, node, ast.ClassDef) is not owner
+            is_other_class &= last_name(node.value) == "self"
             is_set = isinstance(node.ctx, ast.Store) or run_order.is_written(other, node)
             if is_set and node is not target and not is_other_class:
                 yield program.counts_on(other, node, "the file not having its later value")
@@ -166,10 +142,8 @@ def _applied_by_hand(
     for load in loads:
         code = [load[0].parents[load[1]], *(each for _, each in run_order.later(program, *load))]
         for node in (node for each in code for node in ast.walk(each)):
-            if isinstance(node, ast.BinOp) and given & {
-                ast.unparse(node.left),
-                ast.unparse(node.right),
-            }:
+            operands = [node.left, node.right] if isinstance(node, ast.BinOp) else []
+            if given.intersection(map(ast.unparse, operands)):
                 yield program.counts_on(load[0], node, "a loaded model that lacks this setting")
 
 

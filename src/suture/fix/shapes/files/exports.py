@@ -16,13 +16,7 @@ from suture.rules.exporting.helpers.exporter_edits import export_call
 from suture.source import uses
 from suture.source.files import Source
 from suture.source.names import assigned_value
-from suture.source.syntax import (
-    call_argument,
-    last_name,
-    own_nodes,
-    scope_of,
-    statement_of,
-)
+from suture.source.syntax import call_argument, last_name, own_nodes, scope_of, statement_of
 
 # These make a new tensor of one value, which no later write can change.
 _REDUCTIONS = {"max", "min", "amax", "amin", "mean", "sum", "std", "var", "norm", "median"}

@@ -10,11 +10,7 @@ from suture.fix.proposal import Proposal
 from suture.fix.shapes import run_order
 from suture.fix.shapes.program import Program
 from suture.source import uses
-from suture.source.syntax import (
-    enclosing,
-    last_name,
-    scope_of,
-)
+from suture.source.syntax import enclosing, last_name, scope_of
 from suture.source.uses import Node, Use
 
 # These give the model itself, its parts, or views of its weights.

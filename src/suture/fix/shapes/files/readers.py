@@ -21,12 +21,7 @@ from suture.rules.saving.save_refused import RefusedTensors
 from suture.source import uses
 from suture.source.files import Source
 from suture.source.names import assigned_value
-from suture.source.syntax import (
-    LOOPS,
-    call_argument,
-    last_name,
-    statement_of,
-)
+from suture.source.syntax import LOOPS, call_argument, last_name, statement_of
 from suture.source.uses import Node, Use
 
 LOADS = ("load_state_dict", "load_weights", "load_model", "restore")

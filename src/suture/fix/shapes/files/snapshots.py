@@ -16,13 +16,7 @@ from suture.fix.shapes.program import SAME_NUMBER, SHOWN, Program
 from suture.source import uses
 from suture.source.files import Source, span
 from suture.source.loops import loops_around
-from suture.source.syntax import (
-    LOOPS,
-    enclosing,
-    last_name,
-    scope_of,
-    statement_of,
-)
+from suture.source.syntax import LOOPS, enclosing, last_name, scope_of, statement_of
 from suture.source.use_def import name_definitions
 from suture.source.uses import Node
 

@@ -6,11 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from suture.fix.proposal import Proposal, names_in
-from suture.source.syntax import (
-    dotted_name,
-    last_name,
-    own_nodes,
-)
+from suture.source.syntax import dotted_name, last_name, own_nodes
 
 # These are defined, and have a finite gradient, for every finite number.
 _TOTAL = {"abs", "relu", "tanh", "sigmoid", "sin", "cos", "square", "sign", "neg", "cast", "float"}

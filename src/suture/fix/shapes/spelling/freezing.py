@@ -14,11 +14,7 @@ from suture.fix.shapes.program import Program
 from suture.probe.evidence.training import Fit, Optimiser
 from suture.source.files import Source
 from suture.source.loops import loops_around
-from suture.source.syntax import (
-    LOOPS,
-    last_name,
-    statement_of,
-)
+from suture.source.syntax import LOOPS, last_name, statement_of
 from suture.source.uses import Node
 
 FLAGS = ("requires_grad", "trainable")

@@ -16,12 +16,7 @@ from suture.rules.graphs.unknown_axis import NoneInWeightShape
 from suture.source import uses
 from suture.source.files import Source
 from suture.source.loops import loops_around
-from suture.source.syntax import (
-    dotted_name,
-    enclosing,
-    last_name,
-    statement_of,
-)
+from suture.source.syntax import dotted_name, enclosing, last_name, statement_of
 from suture.source.use_def import name_definitions
 
 _MONITORS = ("EarlyStopping", "ModelCheckpoint", "ReduceLROnPlateau")

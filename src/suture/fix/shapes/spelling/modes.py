@@ -11,10 +11,7 @@ from suture.fix.shapes import run_order
 from suture.fix.shapes.program import Program
 from suture.rules.modes.helpers.intent import repeats_on_same_input
 from suture.source.files import Source
-from suture.source.syntax import (
-    call_argument,
-    last_name,
-)
+from suture.source.syntax import call_argument, last_name
 
 _STATISTICS = re.compile(r"running_(mean|var)|(reset|track)_running_stats|update_bn")
 _OF_SAMPLES = {"std", "var", "quantile", "percentile", "expand", "repeat", "repeat_interleave"}

@@ -10,9 +10,7 @@ from suture.fix.proposal import Proposal
 from suture.fix.shapes.program import SHOWN, Program
 from suture.source.files import Source
 from suture.source.names import assigned_value
-from suture.source.syntax import (
-    last_name,
-)
+from suture.source.syntax import last_name
 from suture.source.uses import Node
 
 _BY_NAME = ("getattr", "setattr", "hasattr")

@@ -18,13 +18,7 @@ from suture.fix.shapes.training.schedules import rate_uses
 from suture.source import uses
 from suture.source.files import Source
 from suture.source.loops import loops_around
-from suture.source.syntax import (
-    LOOPS,
-    enclosing,
-    last_name,
-    scope_of,
-    statement_of,
-)
+from suture.source.syntax import LOOPS, enclosing, last_name, scope_of, statement_of
 
 _STEP_CALLS = ("zero_grad", "backward", "step")
 _WITH_ONE_MEANING = {"cuda", "item", "parameters", "is_available", "GradientTape"}

@@ -10,11 +10,7 @@ from collections.abc import Iterator
 from suture.fix.proposal import Proposal
 from suture.fix.shapes.program import SHOWN, Program
 from suture.fix.shapes.spelling.names import respelling, unedited_strings
-from suture.source.syntax import (
-    call_argument,
-    last_name,
-    own_nodes,
-)
+from suture.source.syntax import call_argument, last_name, own_nodes
 from suture.source.uses import Use
 
 _WHAT = "the file's old name"
