@@ -53,6 +53,6 @@ def test_the_worked_rule_finds_and_repairs_its_program(project):
         variables={"PYTHONPATH": str(package.parent), "XDG_CACHE_HOME": str(project.folder)},
     )
 
-    assert len(files) == 4
+    assert len(files) == 5
     assert "error[zero-clip]" in done.stderr and "proved: no gradient" in done.stderr, done.stderr
     assert "+    if config.clip > 0:" in done.stdout

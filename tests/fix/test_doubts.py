@@ -97,7 +97,7 @@ for step in range(4):
         {},
     ),
     "argmax of one output": (
-        "applies argmax",
+        "`model(X).argmax(1)`",
         """
 model, criterion = nn.Linear(4, 1), nn.CrossEntropyLoss()
 opt = torch.optim.SGD(model.parameters(), 0.1)
@@ -215,7 +215,7 @@ print(((model(X) > 0).float() == signs).float().mean())
         {},
     ),
     "loader shared": (
-        "has 2 uses",
+        "getting every row",
         """
 model = nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4), nn.Linear(4, 2))
 loader = torch.utils.data.DataLoader(list(zip(X[:9], Y)), batch_size=4, shuffle=True)
@@ -250,7 +250,7 @@ if "--finetune" in sys.argv:
         {},
     ),
     "two views after test": (
-        "twice in a row",
+        "another sample at each call",
         """
 model = nn.Sequential(nn.Linear(4, 8), nn.Dropout(0.3), nn.Linear(8, 2))
 opt = torch.optim.SGD(model.parameters(), 0.1)
@@ -366,7 +366,7 @@ print(vectors)
         {},
     ),
     "memory written in place": (
-        "keeps `chances`",
+        "the write in place",
         """
 model, memory = nn.Linear(4, 2), []
 opt = torch.optim.SGD(model.parameters(), 0.1)
@@ -382,7 +382,7 @@ print(memory[-1].max())
         {},
     ),
     "time first at test": (
-        "after `transpose`",
+        "lacks that step",
         """
 model = nn.GRU(4, 3)
 head, series = nn.Linear(3, 2), torch.randn(32, 5, 4)
@@ -400,7 +400,7 @@ print(scores)
         {},
     ),
     "export example old width": (
-        "has the old size",
+        "torch.zeros(1, 6)",
         """
 model, wide = nn.Linear(6, 2), X
 opt = torch.optim.SGD(model.parameters(), 0.1)
@@ -433,7 +433,7 @@ print(served)
         {},
     ),
     "wrong variable fits": (
-        "has the size 8",
+        "those 8 values",
         """
 embed, model = nn.Linear(4, 8), nn.Linear(8, 2)
 opt = torch.optim.SGD([*embed.parameters(), *model.parameters()], 0.1)
@@ -593,7 +593,7 @@ print(served(X))
         {},
     ),
     "layer called in two layouts": (
-        "by itself",
+        "calls the same layer",
         """
 class Net(nn.Module):
     def __init__(self):

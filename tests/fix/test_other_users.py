@@ -67,16 +67,26 @@ print("spread", (forecasts.max(0).values - forecasts.min(0).values).mean().item(
     "the script's own test fails": (
         "a test that fails",
         """
+assert fit  # an unused function is a doubt of its own
 model = nn.Sequential(nn.Linear(6, 8), nn.Linear(8, 4))
-fit(model, lambda model: F.mse_loss(model(X), X))
+optimiser = torch.optim.SGD(model.parameters(), 0.1)
+for step in range(4):
+    optimiser.zero_grad()
+    F.mse_loss(model(X), X).backward()
+    optimiser.step()
 print("fits the device:", sum(weight.numel() for weight in model.parameters()) == 92)
 """,
     ),
     "a layer is used by itself": (
-        "uses `model[0]` by itself",
+        "`model[0]",
         """
+assert fit  # an unused function is a doubt of its own
 model = nn.Sequential(nn.Linear(6, 8), nn.Linear(8, 4))
-fit(model, lambda model: F.mse_loss(model(X), X))
+optimiser = torch.optim.SGD(model.parameters(), 0.1)
+for step in range(4):
+    optimiser.zero_grad()
+    F.mse_loss(model(X), X).backward()
+    optimiser.step()
 features = model[0](X)
 """,
     ),
@@ -122,7 +132,7 @@ fit(nn.Linear(4, 1), lambda model: F.mse_loss(model(windows), (windows[:, -1:] >
 """,
     ),
     "each new iterator would scale the data again": (
-        "again in each round",
+        "running only once",
         """
 def pieces(rows):
     rows.div_(2)
@@ -140,7 +150,7 @@ for epoch in range(3):
 """,
     ),
     "the positions are time-first too": (
-        "along the first axis",
+        "the first axis for time",
         """
 class Net(nn.Module):
     def __init__(self):
@@ -156,11 +166,11 @@ fit(Net(), lambda model: F.mse_loss(model(X), X))
 """,
     ),
     "the id past the table pads": (
-        "pads with the id",
+        "len(vocabulary)",
         """
-ROWS = 9
-ids = F.pad(torch.randint(1, ROWS, (32, 3)), (0, 1), value=ROWS)
-model = nn.Sequential(nn.Embedding(ROWS, 1, padding_idx=0), nn.Flatten())
+vocabulary = {word: number for number, word in enumerate("abcdefghi", 1)}
+ids = F.pad(torch.randint(1, 9, (32, 3)), (0, 1), value=len(vocabulary))
+model = nn.Sequential(nn.Embedding(len(vocabulary), 1, padding_idx=0), nn.Flatten())
 fit(model, lambda model: F.mse_loss(model(ids), X))
 """,
     ),

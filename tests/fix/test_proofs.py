@@ -7,6 +7,7 @@ from support.environments import ROOT
 
 from suture.core.edit import Edit, Repair
 from suture.core.finding import Location
+from suture.fix import shapes
 from suture.rules.registry import all_rules
 
 ROUNDED = """\
@@ -51,6 +52,8 @@ def offer(monkeypatch):
         rules = all_rules()
         own = dataclasses.replace(rules[rule], repairs=repairs)
         monkeypatch.setitem(rules, rule, own)
+        # These edits have no shape, and are there to try the other checks.
+        monkeypatch.setitem(shapes.SHAPES, rule, lambda proposal: iter(()))
 
     return use
 

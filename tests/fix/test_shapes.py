@@ -2,6 +2,9 @@
 
 import pytest
 
+from suture.fix import shapes
+from suture.rules.registry import all_rules
+
 START = """\
 import os
 
@@ -36,6 +39,18 @@ opt = torch.optim.SGD(model.parameters(), 0.1)
 for epoch in range(3):
     print(epoch, train_epoch(model, opt, loader))
 pass  # END
+"""
+EVALUATION = """
+model = nn.Sequential(nn.Linear(4, 8), nn.Dropout(), nn.Linear(8, 2))
+opt = torch.optim.SGD(model.parameters(), 0.1)
+for x, y in DataLoader(rows, 8):
+    opt.zero_grad()
+    F.cross_entropy(model(x), y).backward()
+    opt.step()
+held_out = torch.randn(8, 4)  # the test takes few rows, so that memory stays low
+with torch.no_grad():
+    classes = model(held_out).argmax(1)
+assert len(classes)
 """
 SCALING = """
 model = nn.Linear(4, 2)
@@ -139,3 +154,28 @@ def test_another_use_keeps_it_a_suggestion(mend, name):
 
     assert not (mended.outcome.diagnosis.faults or mended.outcome.proved), str(mended)
     assert any(words in step.verdict for step in mended.outcome.suggested), str(mended)
+
+
+def test_a_sentence_elsewhere_about_something_else_does_not_count(mend):
+    mended = mend(START + EVALUATION)
+
+    assert "model.eval()" in mended.text, str(mended)
+
+
+def test_a_sentence_elsewhere_about_the_repairs_subject_counts(mend):
+    mended = mend(START + EVALUATION.replace("so that memory stays low", "and wants their noise"))
+
+    assert not mended.outcome.proved, str(mended)
+    assert any("explains this code" in step.verdict for step in mended.outcome.suggested)
+
+
+def test_a_repair_without_a_shape_is_only_suggested(mend, monkeypatch):
+    monkeypatch.delitem(shapes.SHAPES, "inference-in-training-mode")
+    mended = mend(START + EVALUATION)
+
+    assert not mended.outcome.proved, str(mended)
+    assert any("nothing in the program" in step.verdict for step in mended.outcome.suggested)
+
+
+def test_each_shape_is_of_a_rule_that_repairs():
+    assert all(all_rules()[name].repairs for name in shapes.SHAPES)

@@ -27,10 +27,10 @@ _MAKES_PAIRS = re.compile(
 
 
 def doubts(proposal: Proposal) -> Iterator[str]:
-    # Modes are meant to differ between training and evaluation.
-    if proposal.subject in ("api", "modes"):
+    # Modes and shuffling are meant to differ between training and evaluation.
+    if proposal.subject in ("api", "modes") or "shuffle" in proposal.added:
         return
-    # What reads a model's output is the concern of `outputs`.
+    # What reads a model's output is the concern of its shape.
     if proposal.has_changed(Facet.WEIGHTS) or not proposal.may_change(Facet.LOSS):
         for source, edit in proposal.edits:
             yield from _same_expression(proposal, source, edit)

@@ -26,6 +26,10 @@ SHOWN = {
 SAME_NUMBER = {"float()", "round()", "str()", ".item", ".numpy", ".cpu", ".detach", ".tolist"}
 
 
+def no_shape(proposal: Proposal) -> Iterator[str]:
+    yield "nothing in the program shows that this is the repair that you meant"
+
+
 class Program:
     def __init__(self, proposal: Proposal) -> None:
         self._proposal, self.process = proposal, proposal.before

@@ -25,10 +25,6 @@ from suture.fix.shapes.training import (
 from suture.source.syntax import last_name
 
 
-def _has_none(proposal: Proposal) -> Iterator[str]:
-    yield "nothing in a program shows that this is the repair which was meant"
-
-
 def _same_step_function(proposal: Proposal) -> Iterator[str]:
     """The public method that makes a Keras step may return it, and the private one never does."""
     for source, statement in proposal.new_statements:
@@ -40,7 +36,6 @@ def _same_step_function(proposal: Proposal) -> Iterator[str]:
 
 SHAPES: dict[str, Shape] = {
     "data-runs-out": moves.doubts_of_repeating,
-    "detached-loss-term": _has_none,
     "discarded-operation": results.doubts_of_operation,
     "dropout-always-on": modes.doubts_of_dropout,
     "gradient-cut": cuts.doubts,
@@ -55,7 +50,6 @@ SHAPES: dict[str, Shape] = {
     "layer-made-in-forward": weights.doubts_of_hoisting,
     "loss-scaling": scaling.doubts,
     "metric-not-reset": metrics.doubts,
-    "misplaced-clipping": _has_none,
     "repeated-order": epoch_order.doubts,
     "schedule-mismatch": schedules.doubts,
     "shared-optimiser": moves.doubts_of_a_new_optimiser,

@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable, Iterator
 
 from suture.fix.proposal import Proposal
-from suture.fix.shapes.program import Shape
+from suture.fix.shapes.program import Shape, no_shape
 from suture.fix.shapes.values import batches, casts, guards, labels, layouts, models, outputs, sizes
 from suture.fix.shapes.values.edited import Edited
 
@@ -28,7 +28,6 @@ _KINDS: dict[str, dict[str, Callable[[Edited], Iterator[str]]]] = {
         "normalise within": _READERS,
     },
     "batch-lost": {"pass the step": batches.batch_is_only_inspected},
-    "class-count": {},
     "constant-output": {
         "use a sigmoid|leave the": _READERS,
         "take the softmax": layouts.one_layout,
@@ -53,7 +52,6 @@ _KINDS: dict[str, dict[str, Callable[[Edited], Iterator[str]]]] = {
     },
     "loss-broadcast": {"squeeze the column": labels.no_other_broadcast},
     "loss-task": {"use ": _READERS},
-    "masked-target": {},
     "non-finite": {
         "use log_softmax": _no_other_meaning,
         "add 1e-12|keep the (cosine|operand)|write the norm": guards.guard_changes_nothing_else,
@@ -68,7 +66,6 @@ _KINDS: dict[str, dict[str, Callable[[Edited], Iterator[str]]]] = {
         "give the last layer": sizes.classes_are_as_meant,
         "squeeze only": layouts.one_axis_is_dropped,
     },
-    "scaled-twice": {},
     "scrambled-reshape": {"permute the axes": layouts.nothing_undoes_it},
     "shape-mismatch": {
         "set (in_features|in_channels|input_size)|swap the two": sizes.input_is_as_meant,
@@ -88,9 +85,7 @@ _KINDS: dict[str, dict[str, Callable[[Edited], Iterator[str]]]] = {
         "scatter into|give each index|use reshape": _no_other_meaning,
     },
     "swapped-arguments": {"exchange": labels.arguments_exchanged},
-    "target-offset": {},
     "unreachable-targets": {"leave the last": _READERS},
-    "zero-weights": {},
 }
 
 
@@ -98,7 +93,7 @@ def _shape_of_its_kind(proposal: Proposal) -> Iterator[str]:
     for summary, shape in _KINDS[proposal.finding.rule].items():
         if re.match(summary, proposal.repair.summary):
             return shape(Edited(proposal))
-    return iter(["nothing in the program shows that this is the repair that you meant"])
+    return no_shape(proposal)
 
 
 SHAPES: dict[str, Shape] = dict.fromkeys(_KINDS, _shape_of_its_kind)

@@ -81,11 +81,6 @@ def output_readers(process: Process, objective: Objective, head: Head) -> Reader
     return search.readers
 
 
-def keeps_the_order(operation: str) -> bool:
-    """Whether it only passes the values on, or reads no more than their order or their shape."""
-    return bool(_SAME_VALUES.fullmatch(operation) or _ORDER_OR_SHAPE.fullmatch(operation))
-
-
 def _models_made_in(source: Source, kinds: set[str]) -> list[str]:
     """The variables to which another script gives a model of one of these classes, or loads one."""
     names: list[str] = []
