@@ -90,10 +90,39 @@ def keep_in_graph(
         if isinstance(node, ast.stmt) and node is not scope
         if node.lineno >= first.lineno and scope_of(source, node) is scope
     ]
+    logging = _beside_the_backward_pass(statements) - {first}
     for statement in sorted(statements, key=lambda node: node.lineno):
-        rewriter.rewrite(statement)
+        if statement not in logging:
+            rewriter.rewrite(statement)
     if rewriter.edits:
         yield Repair("keep the values in the graph", tuple(rewriter.edits))
+
+
+def _beside_the_backward_pass(statements: list[ast.stmt]) -> set[ast.stmt]:
+    """Those that no `backward` among them depends on, such as `total += loss.item()`."""
+    feeding = {each for each in statements if "backward" in map(last_name, own_nodes(each))}
+    if not feeding:
+        return set()  # the function returns its result to a backward pass elsewhere
+    while True:
+        read = {last_name(node) for each in feeding for node in own_nodes(each)}
+        more = {each for each in statements if not read.isdisjoint(_changed_names(each))}
+        if more <= feeding:
+            return set(statements) - feeding
+        feeding |= more
+
+
+def _changed_names(statement: ast.stmt) -> set[str]:
+    """The variables and attributes that it sets, writes into or appends to."""
+    match statement:
+        case ast.Expr(ast.Call(ast.Attribute(changed, "append"))):
+            targets = [changed]
+        case ast.Assign(targets):
+            pass
+        case ast.AugAssign(changed) | ast.AnnAssign(changed) | ast.For(changed):
+            targets = [changed]
+        case _:
+            return set()
+    return {last_name(node) for target in targets for node in ast.walk(target)} - {""}
 
 
 def _library(source: Source, start: ast.expr, is_torch: bool) -> str:
