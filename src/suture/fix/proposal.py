@@ -15,6 +15,7 @@ from typing import Any
 from suture.core.edit import Edit, Repair
 from suture.core.facets import Direction, Facet, Permit
 from suture.core.finding import Finding
+from suture.edits.blocks import block_of
 from suture.evidence.code_in_use import CodeInUse
 from suture.evidence.facets import Comparison, facets
 from suture.evidence.facets.identity import Identities
@@ -24,13 +25,12 @@ from suture.fix.choices import other_first_loss
 from suture.rules.registry import rule_modules
 from suture.source.changes import Change
 from suture.source.files import Source, span
-from suture.source.syntax import ancestors, last_name, statement_at
+from suture.source.syntax import ancestors, last_name, line_range, statement_at
 
 _TOKEN = re.compile(r"\w+|\S")
 _COMPUTATION = (Facet.PREDICTIONS, Facet.SHAPES, Facet.WEIGHTS, Facet.LOSS, Facet.RATE)
 # With these, a conversion gives other numbers, and not the same ones in another type or shape.
 _ARITHMETIC = {"/", "*", "-", "+", "argmax"}
-_LAYOUT_OPTIONS = {"batch_first", "return_sequences"}
 
 
 @dataclass(frozen=True)
@@ -76,11 +76,6 @@ class Proposal:
         return is_other_loss or self.has_changed(Facet.PREDICTIONS)
 
     @property
-    def changes_layout(self) -> bool:
-        """Whether a layer's inputs or outputs are laid out in another way."""
-        return not _LAYOUT_OPTIONS.isdisjoint(self.added | self.removed)
-
-    @property
     def decides_the_computation(self) -> bool:
         """Whether it chooses what is computed. A new spelling of the same call does not."""
         if self.subject in ("api", "graphs", "exporting"):
@@ -117,6 +112,31 @@ class Proposal:
         edits = (edit for edit in self.repair.edits if edit.location.file in self.changes)
         return [(self.changes[edit.location.file].old, edit) for edit in edits]
 
+    @property
+    def written_text(self) -> str:
+        """All the text that its edits insert."""
+        return "".join(edit.text for edit in self.repair.edits)
+
+    @property
+    def edited_nodes(self) -> list[tuple[Source, ast.expr, str]]:
+        """The expressions that it replaces or wraps, each with its new text."""
+        return [
+            (source, node, edit.text)
+            for source, edit in self.edits
+            for node in ast.walk(source.tree)
+            if isinstance(node, ast.expr) and node.lineno == edit.location.line
+            if source.location(node) == edit.location
+        ]
+
+    def placed_calls(self, *names: str) -> Iterator[tuple[Source, ast.Expr]]:
+        """The statements that it inserts or moves, and that consist of a call of such a name."""
+        # Of two lines that change places, a diff may show the other, so the whole block is read.
+        for source, touched in self.new_statements:
+            for each in block_of(source, touched):
+                is_written = source.segment(each) in self.written_text
+                if isinstance(each, ast.Expr) and last_name(each.value) in names and is_written:
+                    yield source, each
+
     @cached_property
     def resized(self) -> dict[int, set[int]]:
         """The weights of `after` that have another shape, each with the sizes that it had."""
@@ -152,16 +172,10 @@ class Proposal:
         paths = [source.path for source in [*self.last.derived(files_that_ran), *others]]
         return list(filter(None, map(self.last.sources.get, dict.fromkeys(paths))))
 
-    def functions_called(self, code: ast.AST) -> list[ast.FunctionDef]:
-        """By their names, in any of the `sources`."""
-        called = {last_name(node) for node in ast.walk(code) if isinstance(node, ast.Call)}
-        functions = (each for source in self.sources for each in source.nodes(ast.FunctionDef))
-        return [function for function in functions if function.name in called]
-
     def is_edited(self, source: Source, node: ast.AST) -> bool:
         """Whether any of the repairs wrote this node of one of the `sources`."""
-        change, (first, _, last, _) = self.all_changes.get(source.path), span(node)
-        return change is not None and any(map(change.touches, range(first, last + 1)))
+        change = self.all_changes.get(source.path)
+        return change is not None and any(map(change.touches, line_range(source, node)))
 
     def has_run(self, source: Source, node: ast.AST) -> bool:
         """Whether each branch and function around a node of the `sources` left some record."""
@@ -179,29 +193,17 @@ class Proposal:
 
     def where(self, source: Source, node: ast.AST) -> str:
         """The place of a node of the `sources` in the user's own file: "train.py:12"."""
-        return _place(source, span(node)[0], self.all_changes)
+        return _place(source, line_range(source, node)[0], self.all_changes)
 
     def where_before(self, source: Source, at: ast.AST | int) -> str:
         """The same for a node or a line of the sources that `before` ran."""
-        return _place(source, at if isinstance(at, int) else span(at)[0], self.earlier_changes)
+        line = at if isinstance(at, int) else line_range(source, at)[0]
+        return _place(source, line, self.earlier_changes)
 
 
 def _place(source: Source, line: int, changes: Mapping[str, Change]) -> str:
     change = changes.get(source.path)
     return f"{os.path.basename(source.path)}:{change.old_line(line) if change else line}"
-
-
-def names_in(node: ast.AST) -> set[str]:
-    """The names of the variables and attributes in a node."""
-    return {getattr(each, "id", getattr(each, "attr", "")) for each in ast.walk(node)} - {""}
-
-
-def edited_variable(source: Source, edit: Edit) -> str:
-    """The last name of the variable that an edit wraps, as `y` in `y.long()`. Else ""."""
-    place = edit.location
-    text = source.line(place.line)[place.column : place.end_column]
-    is_variable = all(part.isidentifier() for part in text.split("."))
-    return text.rpartition(".")[2] if is_variable and text in edit.text else ""
 
 
 def _touched(change: Change) -> Iterator[tuple[Source, ast.stmt]]:

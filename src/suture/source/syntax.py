@@ -99,3 +99,47 @@ def is_displayed(source: Source, statement: ast.stmt) -> bool:
         return True
     next_cell = source.cell_position(body[body.index(statement) + 1].lineno)
     return next_cell is None or next_cell[0] != cell[0]
+
+
+def names_in(node: ast.AST) -> set[str]:
+    """The names of the variables and attributes in a node."""
+    return {getattr(each, "id", getattr(each, "attr", "")) for each in ast.walk(node)} - {""}
+
+
+def called_names(code: ast.AST) -> set[str]:
+    """The last names of all that some code calls."""
+    return {last_name(node) for node in ast.walk(code) if isinstance(node, ast.Call)}
+
+
+def receiver(call: ast.AST) -> ast.AST:
+    """The `x` of `x.method()`."""
+    method = getattr(call, "func", call)
+    return getattr(method, "value", method)
+
+
+def is_of_self(attribute: ast.AST) -> bool:
+    """Whether it is `self.name`, or `self`."""
+    return dotted_name(getattr(attribute, "value", attribute)) == "self"
+
+
+def is_stored(node: ast.AST) -> bool:
+    """Whether it is the target of an assignment, a loop or the like."""
+    return isinstance(getattr(node, "ctx", None), ast.Store)
+
+
+def stored_value(source: Source, target: ast.AST) -> ast.AST:
+    """The right-hand side of the assignment to a target. Else the target itself."""
+    return getattr(source.parents.get(target), "value", None) or target
+
+
+def function_name(source: Source, node: ast.AST) -> str:
+    """That of the innermost `def` around a node, or else ""."""
+    return getattr(enclosing(source, node, ast.FunctionDef), "name", "")
+
+
+def line_range(source: Source, node: ast.AST) -> range:
+    """The lines of a node. One that has no position, such as a `with` item, has its parent's."""
+    for each in (node, *ancestors(source, node)):
+        if hasattr(each, "lineno"):
+            return range(span(each)[0], span(each)[2] + 1)
+    return range(1, len(source.lines) + 1)

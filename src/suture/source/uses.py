@@ -7,11 +7,11 @@ statements is ignored. A use that it cannot name is `UNKNOWN`, and is never drop
 from __future__ import annotations
 
 import ast
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from suture.source.files import Source
-from suture.source.syntax import FUNCTIONS, ancestors, last_name, scope_of
+from suture.source.syntax import FUNCTIONS, ancestors, is_stored, last_name, scope_of
 from suture.source.use_def import argument_definition, callee_of, function_taking
 
 # A use is one of these, ".name" for an attribute, or "name()" for an argument of a library's call.
@@ -42,11 +42,23 @@ class Use:
         call = self.source.parents[self.node]
         return self.source, call if getattr(call, "func", None) is self.node else self.node
 
+    @property
+    def takes_an_item(self) -> bool:
+        """Whether it reads `value[...]`."""
+        is_indexed = isinstance(self.node, ast.Subscript) and self.node.value is self.value
+        return is_indexed and not is_stored(self.node)
+
 
 def uses_of(
-    sources: Sequence[Source], values: Iterable[Node], through: Collection[str] = ()
+    sources: Sequence[Source],
+    values: Iterable[Node],
+    through: Collection[str] = (),
+    passes: Callable[[Use], bool] = lambda use: False,
 ) -> list[Use]:
-    """A value is an expression, or a variable that is set. It passes `through` these uses."""
+    """A value is an expression, or a variable that is set.
+
+    It goes on `through` the uses of these names, and through each other one that `passes`.
+    """
     found, waiting, seen = [], list(values), set()
     while waiting:
         source, node = waiting.pop()
@@ -56,7 +68,7 @@ def uses_of(
         for step in _next(sources, source, node):
             if not isinstance(step, Use):
                 waiting.append(step)
-            elif step.how in through:
+            elif step.how in through or passes(step):
                 waiting += _passed_on(sources, step)
             else:
                 found.append(step)
@@ -98,7 +110,7 @@ def calls_of(
 
 def _next(sources: Sequence[Source], source: Source, node: ast.AST) -> Iterator[Use | Node]:
     parent = source.parents[node]
-    if isinstance(node, ast.arg) or isinstance(getattr(node, "ctx", None), ast.Store):
+    if isinstance(node, ast.arg) or is_stored(node):
         if isinstance(node, (ast.Name, ast.Attribute, ast.arg)):
             yield from _occurrences(sources, source, node, ast.Load)
         else:
@@ -177,7 +189,15 @@ def _unpacked(
 def _passed(
     sources: Sequence[Source], source: Source, call: ast.Call, argument: ast.AST
 ) -> list[Use | Node]:
-    parameters: list[Use | Node] = [
+    parameters: list[Use | Node] = [*parameters_for(sources, source, call, argument)]
+    return parameters or [Use(source, argument, call, f"{last_name(call)}()")]
+
+
+def parameters_for(
+    sources: Sequence[Source], source: Source, call: ast.Call, argument: ast.AST
+) -> list[Node]:
+    """The parameters of the program's functions that may get an argument of a call."""
+    return [
         (owner, parameter)
         for owner in sources
         for parameter in owner.nodes(ast.arg)
@@ -185,7 +205,6 @@ def _passed(
         and callee_of(owner, function).name == last_name(call)
         and argument_definition(owner, parameter, source, call).node is argument
     ]
-    return parameters or [Use(source, argument, call, f"{last_name(call)}()")]
 
 
 def _passed_on(sources: Sequence[Source], use: Use) -> list[Node]:

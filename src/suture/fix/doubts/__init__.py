@@ -8,7 +8,7 @@ checks read the rest of the program for that. They hold for all repairs, beside 
 from __future__ import annotations
 
 from suture.fix import shapes
-from suture.fix.doubts import intent, loose_ends, prose, step_order, twins, unrun_code
+from suture.fix.doubts import accumulation, intent, loose_ends, prose, twins, unrun_code
 from suture.fix.proposal import Proposal
 from suture.proofs.trial import Unproved
 
@@ -21,7 +21,7 @@ def check(proposal: Proposal) -> None:
     """Raises Unproved with the first doubt."""
     if proposal.repair.choice:
         raise Undecided(f"the right repair depends on what you meant: {proposal.repair.choice}")
-    for module in (intent, loose_ends, step_order, twins, unrun_code, shapes):
+    for module in (intent, loose_ends, accumulation, twins, unrun_code, shapes):
         for doubt in module.doubts(proposal):
             raise Unproved(doubt)
     for doubt in prose.doubts(proposal):

@@ -10,9 +10,9 @@ from suture.core.facets import Direction, Facet
 from suture.core.phrases import listing
 from suture.evidence.facets import facets
 from suture.evidence.facets.identity import Identities
-from suture.fix.proposal import Proposal, names_in
+from suture.fix.proposal import Proposal
 from suture.source.files import Source, span
-from suture.source.syntax import dotted_name, last_name, scope_of, statement_at
+from suture.source.syntax import dotted_name, is_stored, names_in, scope_of, statement_at
 
 _DELIBERATE = (
     r"on purpose|deliberate|intention|by design|must (not|stay)|do(n't| not) (change|remove)"
@@ -43,8 +43,6 @@ def doubts(proposal: Proposal) -> Iterator[str]:
         yield from _named_part(proposal)
     if proposal.may_change(Facet.LOSS_TERMS) and "detach" not in proposal.added:
         yield from _names_of_constants(proposal)
-    if proposal.resized:
-        yield from _sizes_given_elsewhere(proposal)
 
 
 def _comments(proposal: Proposal) -> Iterator[str]:
@@ -104,7 +102,7 @@ def _named_part(proposal: Proposal) -> Iterator[str]:
 def _makes_it(source: Source, weight: ast.Attribute) -> bool:
     """Whether it is read by a method that makes the layer."""
     layer, nodes = dotted_name(weight.value), ast.walk(scope_of(source, weight))
-    stores = (n for n in nodes if isinstance(n, ast.Attribute) and isinstance(n.ctx, ast.Store))
+    stores = (n for n in nodes if isinstance(n, ast.Attribute) and is_stored(n))
     return layer.startswith("self.") and layer in map(dotted_name, stores)
 
 
@@ -114,30 +112,3 @@ def _names_of_constants(proposal: Proposal) -> Iterator[str]:
             for name in sorted(filter(_NOT_TRAINED.search, names_in(statement))):
                 if name != "target":  # labels go by this name too
                     yield f"the gradient would pass through `{name}`, which may be meant to stop it"
-
-
-def _sizes_given_elsewhere(proposal: Proposal) -> Iterator[str]:
-    """A layer is resized to fit the data, while the script names its old size in another way."""
-    sizes = set[int]().union(*proposal.resized.values())
-    for source in proposal.sources:
-        for assignment in source.nodes(ast.Assign):
-            name, value = dotted_name(assignment.targets[0]), assignment.value
-            if not name or proposal.is_edited(source, assignment):
-                continue
-            place = f"`{name}` ({proposal.where(source, assignment)})"
-            if len(_strings_in(value)) in sizes - {0, 1} and not _is_vocabulary(proposal):
-                yield f"{place} lists as many names as the old size, so the data may be wrong"
-            elif not isinstance(value, ast.Constant):
-                continue
-            elif value.value in sizes and last_name(assignment.targets[0]) in proposal.removed:
-                yield f"{place} gives the old size, so the data may be wrong"
-
-
-def _is_vocabulary(proposal: Proposal) -> bool:
-    """An embedding needs a row for the padding, besides one for each word."""
-    return any("Embedding" in names_in(statement) for _, statement in proposal.old_statements)
-
-
-def _strings_in(value: ast.expr) -> list[ast.expr]:
-    items = value.elts if isinstance(value, (ast.List, ast.Tuple)) else []
-    return [item for item in items if isinstance(getattr(item, "value", None), str)]

@@ -13,12 +13,12 @@ from pathlib import Path
 
 from suture.evidence.other_files import files_that_ran
 from suture.evidence.places import call_stack
-from suture.fix.proposal import Proposal, names_in
+from suture.fix.proposal import Proposal
 from suture.probe.evidence.training import Backward, Fit
 from suture.source.changes import Change
 from suture.source.files import Source
 from suture.source.names import qualified_name
-from suture.source.syntax import dotted_name, enclosing, last_name, scope_of, statement_at
+from suture.source.syntax import dotted_name, enclosing, last_name, names_in, scope_of, statement_at
 
 # These are called for what they do. Scripts often name a result and have no use for it.
 _CALLED_FOR_EFFECT = ("fit", "evaluate", "load_state_dict", "clip_grad_norm_", "parse_args", "len")

@@ -6,24 +6,19 @@ Training and evaluation would then disagree, which is worse than the fault that 
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Iterator
 
 from suture.core.edit import Edit
 from suture.core.facets import Facet
 from suture.core.finding import Location
-from suture.fix.proposal import Proposal, edited_variable, names_in
+from suture.fix.proposal import Proposal
 from suture.probe.evidence.losses import LossCall
 from suture.source.files import Source
-from suture.source.names import assigned_value
-from suture.source.syntax import dotted_name, last_name, own_nodes, scope_of
+from suture.source.syntax import dotted_name, last_name, names_in, own_nodes, scope_of
 
 _OPERATIONS = (ast.Call, ast.BinOp, ast.Subscript)
 _RESHAPES = ("view", "reshape")
 _SINGULAR = ("div", "divide", "log", "sqrt", "rsqrt")
-_MAKES_PAIRS = re.compile(
-    r"\bNone\b|unsqueeze|expand_dims|newaxis|\.T\b|\.t\(\)|\b(eye|triu|tril|cdist)\("
-)
 
 
 def doubts(proposal: Proposal) -> Iterator[str]:
@@ -36,8 +31,6 @@ def doubts(proposal: Proposal) -> Iterator[str]:
             yield from _same_expression(proposal, source, edit)
             yield from _same_operand(proposal, source, edit)
     yield from _same_value_with_gradient(proposal)
-    yield from _other_pairs(proposal)
-    yield from _reshape_back(proposal)
 
 
 def _same_expression(proposal: Proposal, source: Source, edit: Edit) -> Iterator[str]:
@@ -51,9 +44,8 @@ def _same_expression(proposal: Proposal, source: Source, edit: Edit) -> Iterator
     pattern = _pattern(edited)
     for other in proposal.sources:
         for twin in other.nodes(type(edited)):
-            if (names_in(twin) - {"self"}).isdisjoint(names_in(edited)) or _pattern(
-                twin
-            ) != pattern:
+            shares_a_name = bool((names_in(twin) - {"self"}) & names_in(edited))
+            if not shares_a_name or _pattern(twin) != pattern:
                 continue
             if proposal.is_edited(other, twin) or (other.path, twin.lineno) in judged:
                 continue
@@ -118,7 +110,7 @@ def _same_value_with_gradient(proposal: Proposal) -> Iterator[str]:
 
 def _same_operand(proposal: Proposal, source: Source, edit: Edit) -> Iterator[str]:
     """One division by a value is guarded against zero, and another is not."""
-    name = edited_variable(source, edit)
+    name = _edited_variable(source, edit)
     if proposal.subject != "numerics" or not name:
         return
     for other in proposal.sources:
@@ -129,38 +121,9 @@ def _same_operand(proposal: Proposal, source: Source, edit: Edit) -> Iterator[st
                 yield f"{proposal.where(other, operand)} uses `{name}` in the same way, unguarded"
 
 
-def _other_pairs(proposal: Proposal) -> Iterator[str]:
-    """A column is squeezed in a statement that makes another matrix of pairs on purpose."""
-    if proposal.finding.crash or "squeeze" not in proposal.added:
-        return
-    for source, statement in proposal.new_statements:
-        for node in own_nodes(statement):
-            if not isinstance(node, (ast.BinOp, ast.Compare, ast.Name)):
-                continue
-            value = assigned_value(source, node)
-            is_other = not re.search(r"\bsqueeze", ast.unparse(value) + ast.unparse(node))
-            is_pairwise = isinstance(value, (ast.BinOp, ast.Compare))
-            if is_other and is_pairwise and _MAKES_PAIRS.search(ast.unparse(value)):
-                yield f"`{ast.unparse(node)}` is a matrix of pairs, so this one may be meant too"
-
-
-def _reshape_back(proposal: Proposal) -> Iterator[str]:
-    """A reshape becomes a permutation, and another reshape may undo it, or be undone by it."""
-    if proposal.finding.rule != "scrambled-reshape":
-        return
-    for source in proposal.sources:
-        for call in source.nodes(ast.Call):
-            if not last_name(call).lower().startswith(_RESHAPES) or proposal.is_edited(
-                source, call
-            ):
-                continue
-            sizes = [size for each in call.args for size in getattr(each, "elts", [each])]
-            is_flat = len(sizes) < 3 and not any(map(_is_a_whole_shape, sizes))
-            before = getattr(call.func, "value", call)
-            is_in_order = bool(names_in(before) & {"transpose", "permute"})
-            if not (is_flat or is_in_order) or last_name(call).endswith("_as"):
-                yield f"{proposal.where(source, call)} may undo the reshape, and would stay"
-
-
-def _is_a_whole_shape(size: ast.expr) -> bool:
-    return isinstance(size, ast.Starred) or ast.unparse(size).endswith(("shape", ".size()"))
+def _edited_variable(source: Source, edit: Edit) -> str:
+    """The last name of the variable that an edit wraps, as `y` in `y.long()`. Else ""."""
+    place = edit.location
+    text = source.line(place.line)[place.column : place.end_column]
+    is_variable = all(part.isidentifier() for part in text.split("."))
+    return text.rpartition(".")[2] if is_variable and text in edit.text else ""

@@ -10,19 +10,28 @@ from collections.abc import Iterator
 from suture.core.facets import Direction, Facet
 from suture.core.finding import Stage
 from suture.evidence.other_files import files_that_ran, saved_names
-from suture.fix.proposal import Proposal, names_in
+from suture.fix.proposal import Proposal
+from suture.fix.shapes.program import LOADS_WEIGHTS
 from suture.probe.evidence.saving import Saved
 from suture.rules.modes.helpers import intent
 from suture.source.definition_chains import called_function
 from suture.source.files import Source, span
 from suture.source.loops import loops_around, takes_gradients
-from suture.source.syntax import enclosing, last_name, scope_of, statement_at, statement_of
+from suture.source.syntax import (
+    enclosing,
+    last_name,
+    names_in,
+    scope_of,
+    statement_at,
+    statement_of,
+)
 
 _LOADS = re.compile(r"load|restore")
 # These keep the keys and the values of what is saved.
 _SAME_CONTENT = {"deepcopy", "clone", "float", "int", "contiguous", "as_tensor"}
 # These decide what a model's outputs mean.
 _ACTIVATION = re.compile(r"softmax|sigmoid|relu|tanh", re.IGNORECASE)
+_LAYOUT_OPTIONS = {"batch_first", "return_sequences"}
 
 
 def doubts(proposal: Proposal) -> Iterator[str]:
@@ -32,8 +41,6 @@ def doubts(proposal: Proposal) -> Iterator[str]:
         yield from _reads_the_file(proposal)
     if proposal.resized or "resize_token_embeddings" in proposal.added:
         yield from _loads_the_old_size(proposal)
-    if "detach" in proposal.added:
-        yield from _needs_the_graph(proposal)
     yield from _builds_the_model(proposal)
 
 
@@ -86,14 +93,10 @@ def _reads_the_file(proposal: Proposal) -> Iterator[str]:
         if save is not None and (save in edited or (assigned & names_in(save) and not is_model)):
             names.add(os.path.basename(saved.path))
     names.discard("")
-    for source in proposal.sources:
-        if not any(name in source.text for name in names):
-            continue
-        for call in source.nodes(ast.Call):
-            is_unrun = not (proposal.has_run(source, call) or proposal.is_edited(source, call))
-            if is_unrun and _LOADS.match(last_name(call)):
-                place = proposal.where(source, call)
-                yield f"{place} did not run, and may load {min(names)} as it was saved until now"
+    for source, call in _unrun_calls(proposal):
+        if _LOADS.match(last_name(call)) and any(name in source.text for name in names):
+            place = proposal.where(source, call)
+            yield f"{place} did not run, and may load {min(names)} as it was saved until now"
 
 
 def _loads_the_old_size(proposal: Proposal) -> Iterator[str]:
@@ -105,29 +108,12 @@ def _loads_the_old_size(proposal: Proposal) -> Iterator[str]:
     shared = {function.name for function in functions if function}
     names = saved_names(proposal.last)
     for source, call in _unrun_calls(proposal):
-        if last_name(call) not in ("load_state_dict", "load_weights"):
+        if last_name(call) not in LOADS_WEIGHTS:
             continue
         scope = scope_of(source, call)
         is_same_model = any(scope_of(*each) is scope for each in edited) or shared & names_in(scope)
         if not is_same_model and any(name in source.text for name in names):
             yield f"{proposal.where(source, call)} did not run, and may load into the old size"
-
-
-def _needs_the_graph(proposal: Proposal) -> Iterator[str]:
-    """It takes the gradient of a value that is now kept without its graph."""
-    kept: set[str] = set()
-    for _, statement in proposal.new_statements:
-        match statement:
-            case ast.Assign(targets=[target]) | ast.AugAssign(target=target):
-                kept |= names_in(target)
-            case ast.Expr(value=ast.Call(func=ast.Attribute(attr="append", value=target))):
-                kept |= names_in(target)
-    for source, call in _unrun_calls(proposal):
-        block = enclosing(source, call, ast.If, ast.FunctionDef)
-        if last_name(call) in ("backward", "grad") and block is not None:
-            for name in sorted(names_in(block) & kept - {"self"}):
-                place = proposal.where(source, call)
-                yield f"{place} did not run, and may need the graph of `{name}`"
 
 
 def _builds_the_model(proposal: Proposal) -> Iterator[str]:
@@ -138,7 +124,7 @@ def _builds_the_model(proposal: Proposal) -> Iterator[str]:
     if proposal.subject != "losses" and is_other_model and not _only_switches_mode(proposal):
         yield from _serves_the_model(proposal)
     is_for_all = any(p.facet is Facet.PROBABILITIES and not p.direction for p in proposal.permits)
-    if not (proposal.changes_layout or (is_for_all and any(map(_ACTIVATION.search, tokens)))):
+    if not (tokens & _LAYOUT_OPTIONS or (is_for_all and any(map(_ACTIVATION.search, tokens)))):
         return
     definitions = {
         definition.name

@@ -2,24 +2,31 @@
 
 from __future__ import annotations
 
-from suture.fix.shapes.files import attributes, exports, input_names, readers, resuming, snapshots
+from suture.fix.shapes.files import (
+    attributes,
+    checkpoint_readers,
+    exports,
+    input_names,
+    resuming,
+    snapshots,
+)
+from suture.fix.shapes.old_names import respelling
 from suture.fix.shapes.program import Shape
-from suture.fix.shapes.spelling.names import respelling
 
 SHAPES: dict[str, Shape] = {
     "aliased-container": attributes.own_container,
-    "checkpoint-mismatch": readers.revived_load,
+    "checkpoint-mismatch": checkpoint_readers.revived_load,
     "incomplete-config": attributes.completed_config,
-    "key-prefix": readers.revived_load,
-    "load-discarded": readers.revived_load,
-    "partial-restore": readers.revived_load,
-    "refused-on-load": readers.plain_data,
+    "key-prefix": checkpoint_readers.revived_load,
+    "load-discarded": checkpoint_readers.revived_load,
+    "partial-restore": checkpoint_readers.revived_load,
+    "refused-on-load": checkpoint_readers.plain_data,
     "resume-differs": resuming.doubts,
-    "save-refused": readers.refused_save,
-    "saved-lambda": readers.moved_function,
+    "save-refused": checkpoint_readers.refused_save,
+    "saved-lambda": checkpoint_readers.moved_function,
     "snapshot-not-copied": snapshots.doubts,
-    "unpicklable-part": readers.moved_function,
-    "unregistered-object": readers.registered,
+    "unpicklable-part": checkpoint_readers.moved_function,
+    "unregistered-object": checkpoint_readers.registered,
     "unsaved-state": attributes.newly_saved,
     "export-differs": exports.doubts,
     "export-refused": exports.doubts,

@@ -6,16 +6,25 @@ import ast
 import re
 from collections.abc import Iterator
 
-from suture.fix.proposal import Proposal, names_in
+from suture.fix.proposal import Proposal
 from suture.fix.shapes import run_order
-from suture.fix.shapes.files import models, readers
-from suture.fix.shapes.program import Program
-from suture.fix.shapes.spelling.names import all_have_run
+from suture.fix.shapes.files import checkpoint_readers, model_writes
+from suture.fix.shapes.program import LARGEST_EXACT, Program, all_have_run
+from suture.fix.shapes.writes import is_written
 from suture.probe.evidence.saving import Restored, Saved
 from suture.rules.saving.helpers.attribute_uses import When, Write
 from suture.source.files import Source
 from suture.source.names import assigned_value
-from suture.source.syntax import LOOPS, dotted_name, enclosing, last_name, scope_of
+from suture.source.syntax import (
+    LOOPS,
+    dotted_name,
+    enclosing,
+    function_name,
+    is_stored,
+    last_name,
+    names_in,
+    scope_of,
+)
 from suture.source.uses import Node
 
 _WHAT = "a file or a model without it"
@@ -23,23 +32,24 @@ _LISTS_ALL = {"buffers", "named_buffers", "_buffers", "get_weights", "set_weight
 _LISTS_ALL |= {"variables", "non_trainable_weights", "non_trainable_variables"}
 _CASTS = (".half", ".bfloat16", ".float", ".double", ".type")
 _MAKES_A_TENSOR = re.compile(r"zeros|ones|empty|eye|randn?|randperm|normal|uniform")
-_LARGEST_EXACT = 10_000  # past this, float32 loses the third decimal
 
 
 def newly_saved(proposal: Proposal) -> Iterator[str]:
     program, lost = Program(proposal), proposal.finding.details
     unsaved, writes = lost.unsaved, lost.state.uses.writes
     states = [(s, s.parents[n]) for s, n in program.attributes("state_dict")]
-    yield from readers.only_restored(program, [*states, *readers.loaded(program)], _WHAT)
-    yield from all_have_run(proposal, readers.LOADS, _WHAT)
-    for use in models.model_uses(proposal, program):
+    yield from checkpoint_readers.only_restored(
+        program, [*states, *checkpoint_readers.loaded(program)], _WHAT
+    )
+    yield from all_have_run(proposal, checkpoint_readers.LOADS, _WHAT)
+    for use in model_writes.model_uses(program):
         is_whole = last_name(use.value) in {"self", *proposal.model_names}
         is_cast = use.how in _CASTS
         is_cast |= use.how == ".to" and bool(re.search("dtype|float", ast.unparse(use.result[1])))
         if use.how[1:] in _LISTS_ALL or (is_whole and is_cast):
             place = program.where(use.source, use.node)
             yield f"{place} goes over the whole model, and would reach `{unsaved.attribute}` too"
-    if readers.trains_after_a_load(proposal):
+    if checkpoint_readers.trains_after_a_load(proposal):
         yield f"a model trains after a load, and may be meant to keep its own `{unsaved.attribute}`"
     for write in writes:
         yield from _overwritten(proposal, program, write, unsaved.attribute)
@@ -48,7 +58,7 @@ def newly_saved(proposal: Proposal) -> Iterator[str]:
         yield from _set_once(proposal, program, setters, unsaved.attribute)
     if unsaved.form in ("number", "array") or "Variable" in proposal.added:
         yield from _as_a_tensor(program, unsaved.attribute)
-    if unsaved.form == "number" and abs(unsaved.fill or 0) > _LARGEST_EXACT:
+    if unsaved.form == "number" and abs(unsaved.fill or 0) > LARGEST_EXACT:
         yield f"`{unsaved.attribute}` is large, and float32 would lose its last digits"
 
 
@@ -84,9 +94,8 @@ def _set_once(
     saved = {model.id for save in proposal.last.all(Saved) for model in save.models}
     if any(load.model and load.model.id in saved for load in proposal.last.all(Restored)):
         yield f"weights are loaded into the trained model, which may bring back an earlier `{name}`"
-    later = run_order.later(program, first.source, first.statement)
-    called = {call for each in later for call in run_order.calls_in(program, *each)}
-    if not any(call.startswith("save") for call in called):
+    later = (node for _, node in run_order.code_after(program, first.source, first.statement))
+    if not any(isinstance(node, ast.Call) and last_name(node).startswith("save") for node in later):
         yield f"no save follows the line that sets `{name}`, so it may be for this model alone"
 
 
@@ -98,7 +107,7 @@ def _as_a_tensor(program: Program, name: str) -> Iterator[str]:
         is_an_index = getattr(indexed, "slice", None) in (read, user)
         is_an_operand = isinstance(user, (ast.BinOp, ast.UnaryOp, ast.Compare, ast.FormattedValue))
         is_an_operand |= last_name(user).startswith("assign")
-        is_in_forward = getattr(scope_of(source, read), "name", "") in ("forward", "call")
+        is_in_forward = function_name(source, read) in ("forward", "call")
         is_given = isinstance(user, ast.Call) and last_name(user) != "append"
         is_given &= is_in_forward or last_name(user) in ("print", "float")
         if isinstance(read.ctx, ast.Load) and not (is_an_index or is_an_operand or is_given):
@@ -121,13 +130,14 @@ def completed_config(proposal: Proposal) -> Iterator[str]:
         for other, node in program.attributes(last_name(target)):
             is_other_class = enclosing(other, node, ast.ClassDef) is not owner
             is_other_class &= last_name(node.value) == "self"
-            is_set = isinstance(node.ctx, ast.Store) or run_order.is_written(other, node)
+            is_set = is_stored(node) or is_written(other, node)
             if is_set and node is not target and not is_other_class:
                 yield program.counts_on(other, node, "the file not having its later value")
     optional = {argument.name for argument in details.mismatch.omitted if not argument.required}
     if optional:
-        for other, call in program.attributes("clone_model", "from_config"):
-            yield program.counts_on(other, call, "a copy with the default")
+        yield from program.none_of(
+            program.attributes("clone_model", "from_config"), "a copy with the default"
+        )
         yield from _applied_by_hand(program, details.owner.method("__init__"), source, optional)
 
 
@@ -136,10 +146,7 @@ def _applied_by_hand(
 ) -> Iterator[str]:
     parameters = [each for each in constructor.args.args if each.arg in names]
     given = {ast.unparse(node) for each in parameters for _, node in program.behind(source, each)}
-    loads = [
-        (s, n) for s in program.sources for n in s.nodes(ast.Call) if last_name(n) == "load_model"
-    ]
-    for load in loads:
+    for load in program.calls("load_model"):
         code = [load[0].parents[load[1]], *(each for _, each in run_order.later(program, *load))]
         for node in (node for each in code for node in ast.walk(each)):
             operands = [node.left, node.right] if isinstance(node, ast.BinOp) else []

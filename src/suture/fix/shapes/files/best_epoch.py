@@ -6,13 +6,11 @@ import ast
 import re
 from collections.abc import Iterator
 
-from suture.fix.proposal import names_in
-from suture.fix.shapes import run_order
 from suture.fix.shapes.program import Program
 from suture.source.files import Source
 from suture.source.names import assigned_value
 from suture.source.score_names import is_better_high, is_better_low
-from suture.source.syntax import last_name
+from suture.source.syntax import last_name, names_in, stored_value
 from suture.source.uses import Node
 
 _SO_FAR = re.compile(r"best|lowest|highest|min|max|record")
@@ -34,7 +32,7 @@ def criterion(program: Program, source: Source, test: ast.expr, loop: ast.AST) -
         text = f"`{ast.unparse(node)}` ({program.where(source, node)})"
         if (low, high) != (falls, not falls):
             yield f"nothing shows that {text} keeps the best epoch, and not the worst"
-        code = (node for part in parts for _, node in run_order.reached(program, *part))
+        code = (node for part in parts for _, node in program.reached(*part))
         for name in sorted(_annealed(loop).intersection(map(last_name, code))):
             yield f"`{name}` changes with the epoch, so {text} may keep an early one"
 
@@ -44,7 +42,7 @@ def _parts_of(program: Program, source: Source, score: ast.expr) -> list[Node]:
     parts: list[Node] = [(source, score)]
     for read in (node for node in ast.walk(score) if isinstance(node, ast.Name)):
         for owner, store in program.behind(source, read):
-            parts += [(owner, store), (owner, getattr(owner.parents[store], "value", store))]
+            parts += [(owner, store), (owner, stored_value(owner, store))]
     return parts
 
 

@@ -6,20 +6,31 @@ import ast
 from collections.abc import Iterator
 
 from suture.evidence.process import Process
-from suture.fix.proposal import Proposal, names_in
-from suture.fix.shapes import run_order
+from suture.fix.proposal import Proposal
+from suture.fix.shapes import run_order, where_arms
+from suture.fix.shapes.mode_users import only_stock_layers, samplers
+from suture.fix.shapes.old_names import respelling
 from suture.fix.shapes.program import Program
-from suture.fix.shapes.spelling import branches, modes
-from suture.fix.shapes.spelling.names import edited_nodes, respelling
+from suture.fix.shapes.sites import model_calls
+from suture.fix.shapes.writes import changing
 from suture.probe.evidence.training import Backward
 from suture.rules.exporting.helpers.exporter_edits import export_call
 from suture.source import uses
 from suture.source.files import Source
 from suture.source.names import assigned_value
-from suture.source.syntax import call_argument, last_name, own_nodes, scope_of, statement_of
+from suture.source.syntax import (
+    call_argument,
+    last_name,
+    names_in,
+    own_nodes,
+    receiver,
+    scope_of,
+    statement_of,
+)
 
 # These make a new tensor of one value, which no later write can change.
 _REDUCTIONS = {"max", "min", "amax", "amin", "mean", "sum", "std", "var", "norm", "median"}
+_CAUSAL_MASK = "generate_square_subsequent_mask"
 _TAKES_A_TENSOR = {uses.COMPUTED, uses.COMPARED, "clamp()", "print()", uses.RETURNED}
 
 
@@ -27,10 +38,10 @@ def doubts(proposal: Proposal) -> Iterator[str]:
     """For the edits that keep a branch, a size or a value, or that choose another exporter."""
     program = Program(proposal)
     yield from respelling(proposal)
-    yield from branches.doubts(proposal, _has_gradient(proposal))
+    yield from where_arms.doubts(proposal, _has_gradient(proposal))
     if "where" in proposal.added:
         return
-    for source, node, _ in edited_nodes(proposal):
+    for source, node, _ in proposal.edited_nodes:
         match node:
             case ast.Call(ast.Attribute(operand, "item")):
                 yield from _kept_in_the_graph(program, source, node, operand)
@@ -39,12 +50,8 @@ def doubts(proposal: Proposal) -> Iterator[str]:
     if any(word.endswith("is_causal") for word in proposal.added) and "True" in proposal.added:
         for source, statement in proposal.old_statements:
             names = (node for node in own_nodes(statement) if isinstance(node, ast.Name))
-            masks = [
-                n
-                for n in names
-                if "generate_square_subsequent_mask" in names_in(assigned_value(source, n))
-            ]
-            yield from run_order.changing(program, [(source, each) for each in masks])
+            masks = [n for n in names if _CAUSAL_MASK in names_in(assigned_value(source, n))]
+            yield from changing(program, [(source, each) for each in masks])
 
 
 def _lines_with_gradient(process: Process) -> set[tuple[str, int]]:
@@ -96,7 +103,7 @@ def _kept_in_the_graph(
     target = user.targets[0] if isinstance(user, ast.Assign) else None
     if isinstance(target, ast.Attribute):
         yield f"{text} is kept on the model, perhaps for later calls"
-    stores = uses.stores_of(program.sources, source, target) if target else []
+    stores = program.stores(source, target) if target else []
     if any(isinstance(owner.parents[store], ast.AugAssign) for owner, store in stores):
         yield f"{text} is added to, which would then change a tensor in place"
     if _is_a_size(source, operand):
@@ -104,10 +111,8 @@ def _kept_in_the_graph(
     if last_name(read) == "int":
         yield f"{text} may round a fraction, which the edit would not"
     value = assigned_value(source, operand)
-    if not (
-        isinstance(value, ast.BinOp)
-        or (isinstance(value, ast.Call) and last_name(value) in _REDUCTIONS)
-    ):
+    is_reduced = isinstance(value, ast.Call) and last_name(value) in _REDUCTIONS
+    if not (is_reduced or isinstance(value, ast.BinOp)):
         yield f"{text} copies a value, and the edit would keep a view of it"
     if (source.path, value.lineno) in _lines_with_gradient(program.process):
         yield f"{text} stops a gradient, which the edit would let through"
@@ -135,15 +140,14 @@ def in_evaluation_mode(proposal: Proposal) -> Iterator[str]:
     found = export_call(program.process, proposal.finding.details.export)
     assert found is not None and found.model is not None
     source, call = found
-    yield from modes.other_readers(program)
-    yield from modes.samplers(program, source, call)
-    later = list(run_order.later(program, source, call))
-    code = {node for each in later for _, node in run_order.reached(program, *each)}
+    yield from only_stock_layers(program)
+    yield from samplers(program, source, call)
+    code = {node for _, node in run_order.code_after(program, source, call)}
     for use in program.uses(program.behind(source, found.model)):
         if use.node in code and use.how in (".eval", ".train", "trace()", "export()", "script()"):
             yield program.counts_on(use.source, use.node, "this export being in training mode")
-    for owner, statement in later:
-        if run_order.trains(program, owner, statement):
+    for owner, statement in run_order.later(program, source, call):
+        if program.trains(owner, statement):
             yield f"{program.where(owner, statement)} may then train in evaluation mode"
     for option in ("training", "check_trace"):
         if call_argument(call, option) is not None:
@@ -156,15 +160,10 @@ def dynamic_axis(proposal: Proposal) -> Iterator[str]:
     if len(sizes) > 1:
         yield "several axes have another size, so the input may be laid out in another way"
     end = max((backward.end for backward in process.all(Backward)), default=0)
-    calls = [
-        call
-        for call in process.calls.values()
-        if call.parent < 0 and call.first < end and process.layers[call.layer].role != "loss"
-    ]
     shapes = [
         (process.graph[call.inputs[0]].shape or [], process.graph[call.outputs[0]].shape or [])
-        for call in calls
-        if call.inputs and call.outputs
+        for call in model_calls(process)
+        if call.first < end and call.inputs and call.outputs
     ]
     for axis in sizes if shapes else ():
         is_the_batch = axis == 0 and all(given[:1] == made[:1] for given, made in shapes)
@@ -175,25 +174,17 @@ def dynamic_axis(proposal: Proposal) -> Iterator[str]:
 def model_itself(proposal: Proposal) -> Iterator[str]:
     """The call that is exported by mistake only runs the model, on inputs as they are."""
     program = Program(proposal)
-    for source, argument, text in edited_nodes(proposal):
+    for source, argument, text in proposal.edited_nodes:
         call = assigned_value(source, argument)
         if not isinstance(call, ast.Call) or text.endswith(".module"):
             continue
-        model = (
-            call.func.value
-            if isinstance(call.func, ast.Attribute) and last_name(call) in ("forward", "state_dict")
-            else call.func
-        )
+        model = receiver(call) if last_name(call) in ("forward", "state_dict") else call.func
         if last_name(call) == "predict" or call.keywords:
             yield program.counts_on(source, call, "more than a plain call of the model")
-        export = proposal.finding.details.export
-        if (
-            export.examples
-            and last_name(call) != "state_dict"
-            and len(call.args) > len(export.examples)
-        ):
+        examples = proposal.finding.details.export.examples
+        if examples and last_name(call) != "state_dict" and len(call.args) > len(examples):
             yield program.counts_on(source, call, "an argument that the example lacks")
-        if call is not argument and len(uses.stores_of(program.sources, source, model)) > 1:
+        if call is not argument and len(program.stores(source, model)) > 1:
             yield f"`{ast.unparse(model)}` is set more than once, and may be another model by then"
 
 
@@ -202,4 +193,4 @@ def scriptable(proposal: Proposal) -> Iterator[str]:
     details = proposal.finding.details
     if isinstance(details.where.syntax, ast.Name) and "self" in proposal.added:
         read = details.where.source, details.where.syntax
-        yield from run_order.changing(Program(proposal), [read])
+        yield from changing(Program(proposal), [read])

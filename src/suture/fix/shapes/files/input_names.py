@@ -5,12 +5,12 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from suture.fix.proposal import Proposal, names_in
+from suture.fix.proposal import Proposal
 from suture.fix.shapes.program import Program
 from suture.source import uses
 from suture.source.definition_chains import unique_origin
 from suture.source.files import Source
-from suture.source.syntax import call_argument, last_name
+from suture.source.syntax import call_argument, last_name, names_in
 from suture.source.use_def import argument_definition, function_taking
 
 _WHAT = "the file's inputs as they are"
@@ -19,13 +19,13 @@ _WHAT = "the file's inputs as they are"
 def doubts(proposal: Proposal) -> Iterator[str]:
     program = Program(proposal)
     names = [example.name for example in proposal.finding.details.export.examples]
-    for source in program.sources:
-        for call in source.nodes(ast.Call):
-            feed = call_argument(call, "input_feed", 1) if last_name(call) == "run" else None
-            if feed is not None and not _feeds_by_name(program, source, feed, names):
-                yield program.counts_on(source, feed, _WHAT)
-    for source, node in program.attributes("run_with_iobinding", "infer", "compile_model"):
-        yield program.counts_on(source, node, _WHAT)
+    for source, call in program.calls("run"):
+        feed = call_argument(call, "input_feed", 1)
+        if feed is not None and not _feeds_by_name(program, source, feed, names):
+            yield program.counts_on(source, feed, _WHAT)
+    yield from program.none_of(
+        program.attributes("run_with_iobinding", "infer", "compile_model"), _WHAT
+    )
 
 
 def _feeds_by_name(program: Program, source: Source, feed: ast.expr, names: list[str]) -> bool:
@@ -57,7 +57,7 @@ def _passed_by_position(program: Program, source: Source, value: ast.expr) -> It
     """What callers give for the parameters in a value. They may make up for the order."""
     names = (node for node in ast.walk(value) if isinstance(node, ast.Name))
     for read in (name for name in names if not isinstance(source.parents[name], ast.Subscript)):
-        for _, store in uses.stores_of(program.sources, source, read):
+        for _, store in program.stores(source, read):
             if isinstance(store, ast.arg) and (function := function_taking(source, store)):
                 for caller, call in uses.calls_of(program.sources, source, function):
                     given = argument_definition(source, store, caller, call).node

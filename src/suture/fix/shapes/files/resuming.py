@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from suture.edits.blocks import block_of
 from suture.evidence.places import call_stack
 from suture.evidence.resumes import RESUME_RULE, Lost, Resume, resumes
-from suture.fix.proposal import Proposal, names_in
-from suture.fix.shapes import run_order
+from suture.fix.proposal import Proposal
 from suture.fix.shapes.program import SHOWN, Program
-from suture.fix.shapes.training import schedules
+from suture.fix.shapes.rate_users import other_movers
+from suture.fix.shapes.writes import free_variables
 from suture.probe.evidence.resuming import BEST, COUNTER, OPTIMISER, SCHEDULE
 from suture.probe.evidence.schedules import ScheduleMade
 from suture.probe.evidence.training import Optimiser, Update
@@ -21,7 +21,7 @@ from suture.source import uses
 from suture.source.files import Source, span
 from suture.source.loops import ancestors_in_scope, loops_around, takes_gradients
 from suture.source.names import assigned_value
-from suture.source.syntax import dotted_name, enclosing, last_name, scope_of
+from suture.source.syntax import dotted_name, enclosing, is_stored, last_name, names_in, scope_of
 from suture.source.use_def import argument_definition, function_taking
 
 # What may differ between a first run and the one that resumes it.
@@ -62,7 +62,7 @@ def _more_than_restoring(program: Program, source: Source, load: ast.AST) -> Ite
         if is_other_call or is_partial or isinstance(node, (ast.For, ast.AugAssign, ast.Delete)):
             yield program.counts_on(source, node, "a new start")
     for node in (node for each in _before_training(source, load) for node in ast.walk(each)):
-        is_set = isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)
+        is_set = isinstance(node, ast.Attribute) and is_stored(node)
         is_written = isinstance(node, ast.Call) and _CHANGES_IN_PLACE.search(last_name(node))
         if is_written or (is_set and dotted_name(getattr(node, "value", node)) != "self"):
             yield program.counts_on(source, node, "a new start")
@@ -94,7 +94,7 @@ def _other_training(program: Program, resume: Resume, loads: list[uses.Node]) ->
     if len({(site.file, site.line) for site in sites if site}) > len(_optimisers(resume)):
         yield "another loop trains after the load, so it may begin a new stage"
     around = [*loads, *(n for s in sites for f in call_stack(s) for n in program.made_at(f))]
-    for source, function in {(source, scope_of(source, node)) for source, node in around}:
+    for source, function in dict.fromkeys((s, scope_of(s, node)) for s, node in around):
         yield from _other_arguments(program, source, function)
 
 
@@ -125,8 +125,8 @@ def _other_arguments(program: Program, source: Source, function: ast.AST) -> Ite
         if is_varied or len(set(map(ast.dump, given))) > 1:
             yield f"the resumed run may be given another `{parameter.arg}`, and be a new stage"
         for (caller, _), value in zip(calls, given, strict=True):
-            yield from _set_again(program, run_order.free_variables(caller, value), calls)
-    yield from _set_again(program, run_order.free_variables(source, function), calls)
+            yield from _set_again(program, free_variables(caller, value), calls)
+    yield from _set_again(program, free_variables(source, function), calls)
 
 
 def _set_again(
@@ -137,7 +137,7 @@ def _set_again(
         loops = loops_around(caller, call)
         last = max((other for each, other in calls if each is caller), key=span)
         for source, read in reads:
-            for owner, store in uses.stores_of(program.sources, source, read):
+            for owner, store in program.stores(source, read):
                 is_between = span(call) < span(store) < span(last) or any(
                     loop in loops for loop in loops_around(owner, store)
                 )
@@ -155,17 +155,15 @@ def _given(source: Source, parameter: ast.arg, caller: Source, call: ast.Call) -
     found = argument_definition(source, parameter, caller, call).node
     unpacked = [each for each in call.args if isinstance(each, ast.Starred)]
     mappings = [each.value for each in call.keywords if each.arg is None]
-    return (
-        found
-        if isinstance(found, ast.expr) and found is not call
-        else ast.Tuple([*unpacked, *mappings])
-    )
+    if isinstance(found, ast.expr) and found is not call:
+        return found
+    return ast.Tuple([*unpacked, *mappings], ast.Load())
 
 
 def _made_up_for(program: Program, lost: Lost, loads: list[uses.Node]) -> Iterator[str]:
     if lost.live.kind == SCHEDULE:
         made = program.made_at(lost.live.made)
-        yield from schedules.other_movers(program, made)
+        yield from other_movers(program, made)
         for source, call in made:
             if any("start" in name or name == "last_epoch" for name in _words(call)):
                 yield program.counts_on(source, call, "a new start")
@@ -177,7 +175,7 @@ def _made_up_for(program: Program, lost: Lost, loads: list[uses.Node]) -> Iterat
         for source, load in loads:
             names = (n for n in ast.walk(scope_of(source, load)) if isinstance(n, ast.Name))
             stores = [(source, n) for n in names if n.id == lost.live.name]
-            found = program.uses([(s, n) for s, n in stores if isinstance(n.ctx, ast.Store)])
+            found = program.uses([(s, n) for s, n in stores if is_stored(n)])
             yield from program.only(filter(_decides, found), (), "a new start")
 
 

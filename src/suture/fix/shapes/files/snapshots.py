@@ -7,16 +7,25 @@ import re
 from collections.abc import Iterable, Iterator
 
 from suture.evidence.facets import facets
-from suture.fix.proposal import Proposal, names_in
+from suture.fix.proposal import Proposal
 from suture.fix.shapes import run_order
-from suture.fix.shapes.files import models
+from suture.fix.shapes.files import model_writes
 from suture.fix.shapes.files.best_epoch import criterion
-from suture.fix.shapes.files.readers import only_restored
-from suture.fix.shapes.program import SAME_NUMBER, SHOWN, Program
+from suture.fix.shapes.files.checkpoint_readers import only_restored
+from suture.fix.shapes.program import LOADS_WEIGHTS, SAME_NUMBER, SHOWN, Program
+from suture.fix.shapes.writes import is_written
 from suture.source import uses
 from suture.source.files import Source, span
 from suture.source.loops import loops_around
-from suture.source.syntax import LOOPS, enclosing, last_name, scope_of, statement_of
+from suture.source.syntax import (
+    LOOPS,
+    enclosing,
+    last_name,
+    names_in,
+    receiver,
+    scope_of,
+    statement_of,
+)
 from suture.source.use_def import name_definitions
 from suture.source.uses import Node
 
@@ -24,7 +33,7 @@ _WHAT = "the present weights"
 _LAST = "the last epoch's weights"
 _NOT_KEPT = SHOWN - {uses.IN_A_DICT, "dict()"}
 _GROWS = ("append", "extend", "update", "param_groups")
-_RESTORES = ("load_state_dict", "set_weights", "load_weights")
+_RESTORES = (*LOADS_WEIGHTS, "set_weights")
 _OF_A_STATE = {"load_state_dict()", "set_weights()", "save()", "save_file()", uses.RETURNED}
 _OF_A_MODEL = {*_OF_A_STATE, uses.CALLED, ".state_dict"}
 _SAME_STATE = {".copy", "dict()", "copy()", "list()", ".eval", ".to", ".cpu"}
@@ -44,9 +53,9 @@ def doubts(proposal: Proposal) -> Iterator[str]:
     outer = list(run_order.around(program, source, value))
     loop = next((each for each in outer if isinstance(each[1], LOOPS)), None)
     later = list(run_order.later(program, *(loop or (source, value))))
-    after = {node for each in later for _, node in run_order.reached(program, *each)}
-    code = after | {node for _, node in (run_order.reached(program, *loop) if loop else ())}
-    yield from models.doubts(proposal, program, code)
+    after = {node for _, node in run_order.code_after(program, *(loop or (source, value)))}
+    code = after | {node for _, node in (program.reached(*loop) if loop else ())}
+    yield from model_writes.doubts(program, code)
     if loop is not None:
         branches = [each for each in outer[: outer.index(loop)] if isinstance(each[1], ast.If)]
         for owner, branch in branches:
@@ -63,11 +72,10 @@ def doubts(proposal: Proposal) -> Iterator[str]:
 
 def _taken_in_time(program: Program, later: list[tuple[Source, ast.stmt]]) -> Iterator[str]:
     """A start that each round goes back to is not meant to have an earlier load or training."""
-    for source, load in program.attributes(*_RESTORES)[1:]:
-        yield program.counts_on(source, load, "coming before the copy")
-    stages = [each for each in later if run_order.trains(program, *each)]
+    yield from program.none_of(program.attributes(*_RESTORES)[1:], "coming before the copy")
+    stages = [each for each in later if program.trains(*each)]
     for source, stage in stages[1:]:
-        if not run_order.calls_in(program, source, stage).isdisjoint(_RESTORES):
+        if not program.called_by(source, stage).isdisjoint(_RESTORES):
             yield f"{program.where(*stages[0])} trains first, and may be meant to be in the copy"
 
 
@@ -84,7 +92,7 @@ def _only_kept(program: Program, source: Source, value: ast.AST) -> Iterator[str
         yield from program.only([use], _OF_A_MODEL, _WHAT)
         loops = loops_around(use.source, use.node)
         place = loops[0] if loops else scope_of(use.source, use.node)
-        is_trained = place is not use.source.tree and run_order.trains(program, use.source, place)
+        is_trained = place is not use.source.tree and program.trains(use.source, place)
         if use.how == uses.CALLED and is_trained:
             yield program.counts_on(use.source, use.node, "being the model that trains")
 
@@ -126,7 +134,7 @@ def _of_the_last_epoch(
 def _is_overwritten(source: Source, variable: ast.Name) -> bool:
     """A history only grows. A table that each epoch writes into has the last epoch's values."""
     grows = not names_in(statement_of(source, variable) or variable).isdisjoint(_GROWS)
-    return variable.id != "self" and not grows and run_order.is_written(source, variable)
+    return variable.id != "self" and not grows and is_written(source, variable)
 
 
 def _until_restored(
@@ -134,11 +142,8 @@ def _until_restored(
 ) -> Iterator[str]:
     """From the end of training until the copy is restored, the model is only scored or saved."""
     for source, statement in later:
-        code = list(run_order.reached(program, source, statement))
-        if any(
-            last_name(n) in _RESTORES and last_name(getattr(n, "value", n)) in names
-            for _, n in code
-        ):
+        code = program.reached(source, statement)
+        if any(last_name(n) in _RESTORES and last_name(receiver(n)) in names for _, n in code):
             return
         parameters = {node.arg for _, node in code if isinstance(node, ast.arg)}
         outer = {last_name(node) for _, node in code} - parameters
@@ -156,9 +161,7 @@ def _only_scores(
             pass
         case ast.Return():
             pass
-        case ast.Assign(targets=[ast.Name() as target]) if not run_order.trains(
-            program, source, statement
-        ):
+        case ast.Assign(targets=[ast.Name() as target]) if not program.trains(source, statement):
             found = program.uses([(source, target)], SAME_NUMBER)
             yield from program.only(found, _NOT_KEPT, _LAST)
         case _:

@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
+from suture.fix.shapes.old_names import respelling
 from suture.fix.shapes.program import Shape
-from suture.fix.shapes.spelling import graphs, names, revived, suffixes
+from suture.fix.shapes.spelling import renaming, revived_statements, suffixes, tf_graphs
 
 SHAPES: dict[str, Shape] = {
-    "build-shape": names.respelling,
-    "changed-usage": names.changed_usage,
-    "class-as-object": revived.class_as_object,
+    "build-shape": respelling,
+    "changed-usage": renaming.changed_usage,
+    "class-as-object": revived_statements.class_as_object,
     "file-suffix": suffixes.doubts,
-    "keras-tensor-in-tf": graphs.keras_tensor,
-    "missing-api": names.removed_name,
-    "missing-super-init": names.respelling,
-    "misspelled-name": revived.misspelled,
-    "no-effect": revived.no_effect,
-    "not-called": revived.not_called,
-    "retraced-variable": graphs.retraced_variable,
-    "stale-value": graphs.stale_value,
-    "symbolic-value": graphs.symbolic_value,
-    "unknown-argument": names.removed_keyword,
-    "unknown-axis": graphs.unknown_axis,
+    "keras-tensor-in-tf": tf_graphs.keras_tensor,
+    "missing-api": renaming.removed_name,
+    "missing-super-init": respelling,
+    "misspelled-name": revived_statements.misspelled,
+    "no-effect": revived_statements.no_effect,
+    "not-called": revived_statements.not_called,
+    "retraced-variable": tf_graphs.retraced_variable,
+    "stale-value": tf_graphs.stale_value,
+    "symbolic-value": tf_graphs.symbolic_value,
+    "unknown-argument": renaming.removed_keyword,
+    "unknown-axis": tf_graphs.unknown_axis,
 }

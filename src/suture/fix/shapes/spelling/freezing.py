@@ -14,8 +14,7 @@ from suture.fix.shapes.program import Program
 from suture.probe.evidence.training import Fit, Optimiser
 from suture.source.files import Source
 from suture.source.loops import loops_around
-from suture.source.syntax import LOOPS, last_name, statement_of
-from suture.source.uses import Node
+from suture.source.syntax import is_stored, last_name, statement_of
 
 FLAGS = ("requires_grad", "trainable")
 _NEW_PART = re.compile(r"lora|adapter|prompt|head|classifier", re.IGNORECASE)
@@ -27,22 +26,18 @@ def doubts(proposal: Proposal) -> Iterator[str]:
     for source, statement in proposal.old_statements:
         if not _freezes(statement):
             yield "weights would start to train, and nothing shows that all of them are meant to"
-        if any(run_order.trains(program, *each) for each in _loops(program, source, statement)):
+        loops = run_order.loops_repeating(program, source, statement)
+        if any(program.trains(*each) for each in loops):
             yield "it freezes in the middle of training, perhaps for one stage of it"
         yield from _one_stage(program, source, statement)
-    for source in program.sources:
-        for node in source.nodes(ast.Attribute, ast.Constant):
-            other = statement_of(source, node)
-            if other and _may_set_a_flag(source, node) and not _freezes(other):
-                yield f"{program.where(source, node)} sets by hand what is frozen"
+    for source, node in program.nodes(ast.Attribute, ast.Constant):
+        other = statement_of(source, node)
+        if other and _may_set_a_flag(source, node) and not _freezes(other):
+            yield f"{program.where(source, node)} sets by hand what is frozen"
     for source, weight in program.attributes("weight"):
-        if isinstance(weight.ctx, ast.Store) and last_name(weight.value) != "self":
+        if is_stored(weight) and last_name(weight.value) != "self":
             yield program.counts_on(source, weight, "a tied weight that trains")
     yield from _untaught(proposal)
-
-
-def _loops(program: Program, source: Source, statement: ast.stmt) -> list[Node]:
-    return [(s, n) for s, n in run_order.around(program, source, statement) if isinstance(n, LOOPS)]
 
 
 def _freezes(statement: ast.stmt) -> bool:
@@ -64,14 +59,14 @@ def _may_set_a_flag(source: Source, node: ast.AST) -> bool:
         return last_name(user) == "setattr"
     is_compared = isinstance(user, ast.Compare) and isinstance(source.parents[user], ast.Expr)
     is_called = getattr(user, "func", None) is node
-    return is_compared or is_called or isinstance(getattr(node, "ctx", None), ast.Store)
+    return is_compared or is_called or is_stored(node)
 
 
 def _one_stage(program: Program, source: Source, statement: ast.stmt) -> Iterator[str]:
     """A second stage of training may be meant for all the weights."""
-    later = list(run_order.later(program, source, statement))
-    code = [node for each in later for node in run_order.reached(program, *each)]
-    stages = [(s, each) for s, each in later if run_order.trains(program, s, each)]
+    later = run_order.later(program, source, statement)
+    code = run_order.code_after(program, source, statement)
+    stages = [(s, each) for s, each in later if program.trains(s, each)]
     for owner, stage in stages[1:]:
         yield f"{program.where(owner, stage)} trains again, perhaps with all the weights"
     for owner, node in code:

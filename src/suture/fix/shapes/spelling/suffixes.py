@@ -8,8 +8,8 @@ import re
 from collections.abc import Iterator
 
 from suture.fix.proposal import Proposal
+from suture.fix.shapes.old_names import respelling, unedited_strings
 from suture.fix.shapes.program import SHOWN, Program
-from suture.fix.shapes.spelling.names import respelling, unedited_strings
 from suture.source.syntax import call_argument, last_name, own_nodes
 from suture.source.uses import Use
 
@@ -34,23 +34,20 @@ def doubts(proposal: Proposal) -> Iterator[str]:
     position = int(last_name(save.call) == "save_model")
     path = call_argument(save.call, "filepath", position) or save.call
     paths = [(save.ending.source, save.ending.node), *program.behind(save.source, path)]
-    for use in program.uses(paths, _SAME_PATH):
-        yield from _whole(program, use)
-    for source in program.sources:
-        for call in source.nodes(ast.Call):
-            if last_name(call) in _LISTS_FILES:
-                yield f"{program.where(source, call)} finds files by their names as they were"
+    yield from program.only(
+        program.uses(paths, _SAME_PATH, _keeps_the_end), _OF_A_WHOLE_PATH, _WHAT
+    )
+    for source, call in program.calls(*_LISTS_FILES):
+        yield f"{program.where(source, call)} finds files by their names as they were"
     yield from _other_names(proposal, program, os.path.basename(save.ending.text.rstrip("/")))
 
 
-def _whole(program: Program, use: Use) -> Iterator[str]:
+def _keeps_the_end(use: Use) -> bool:
     """A folder may be put before the name, and numbers into it. Nothing may come after it."""
     match use.node:
         case ast.BinOp(op=ast.Mod()) | ast.BinOp(op=ast.Add() | ast.Div(), right=use.value):
-            for later in program.uses([use.result], _SAME_PATH):
-                yield from _whole(program, later)
-        case _:
-            yield from program.only([use], _OF_A_WHOLE_PATH, _WHAT)
+            return True
+    return False
 
 
 def _other_names(proposal: Proposal, program: Program, old: str) -> Iterator[str]:
@@ -69,7 +66,6 @@ def _other_names(proposal: Proposal, program: Program, old: str) -> Iterator[str
         if isinstance(node, ast.Constant) and isinstance(node.value, str)
         if node.value.endswith(proposal.finding.details.suffix) and node.value[0] != "."
     }
-    for source in program.sources:
-        for constant in source.nodes(ast.Constant):
-            if os.path.basename(str(constant.value)) in new:
-                yield f"{program.where(source, constant)} has a file of the new name already"
+    for source, constant in program.nodes(ast.Constant):
+        if os.path.basename(str(constant.value)) in new:
+            yield f"{program.where(source, constant)} has a file of the new name already"

@@ -9,7 +9,7 @@ from suture.fix.proposal import Proposal
 from suture.fix.shapes.program import Program
 from suture.source import uses
 from suture.source.files import Source
-from suture.source.syntax import enclosing, last_name, scope_of
+from suture.source.syntax import enclosing, function_name, is_stored, last_name
 
 # Before the split, these leave each row on its own, so that any rows may be held out.
 _PLAIN_STAGES = {"TensorSlice", "Map", "ParallelMap", "Cache", "Options", "Range", "Shuffle"}
@@ -29,8 +29,7 @@ def doubts_of_split(proposal: Proposal) -> Iterator[str]:
     for stage in stages[cut:]:
         if stage.kind not in _PLAIN_STAGES | _LATER_STAGES:
             yield f"the rows pass a {stage.kind} stage, which may count on their order"
-    for source, node in program.attributes("zip"):
-        yield program.counts_on(source, node, "the same order in two datasets")
+    yield from program.none_of(program.attributes("zip"), "the same order in two datasets")
     shuffled = program.made_at(overlap.reshuffle.site, "shuffle")
     found = program.uses(shuffled, _SAME_ROWS)
     own = {node for _, call in shuffled for node in ast.walk(call)}
@@ -47,7 +46,7 @@ def doubts_of_ids(proposal: Proposal) -> Iterator[str]:
         stores = [
             (source, name)
             for name in source.nodes(ast.Name)
-            if name.id in names and isinstance(name.ctx, ast.Store) and f"{name.id}." in edit.text
+            if name.id in names and is_stored(name) and f"{name.id}." in edit.text
         ]
         allowed = {"DataLoader()", "len()", uses.RETURNED}
         yield from program.only(program.uses(stores), allowed, "the present ids")
@@ -74,16 +73,10 @@ def _is_inside(use: uses.Use, class_name: str) -> bool:
 def _other_uses_of_an_id(program: Program, attribute: str) -> Iterator[str]:
     """The dataset only hands an id out. A table that it looks the id up in has the old order."""
     for source, node in program.attributes(attribute):
-        if getattr(scope_of(source, node), "name", "") != "__getitem__":
-            continue
-        for use in program.uses([(source, node)], _SAME_ID):
-            yield from _handed_out(program, use)
+        if function_name(source, node) == "__getitem__":
+            found = program.uses([(source, node)], _SAME_ID, _is_looked_up_or_listed)
+            yield from program.only(found, {uses.RETURNED}, "the present ids")
 
 
-def _handed_out(program: Program, use: uses.Use) -> Iterator[str]:
-    is_table = isinstance(use.node, ast.Subscript) and use.node.value is use.value
-    if is_table or isinstance(use.node, (ast.ListComp, ast.List, ast.Dict)):
-        for later in program.uses([use.result], _SAME_ID):
-            yield from _handed_out(program, later)
-    else:
-        yield from program.only([use], {uses.RETURNED}, "the present ids")
+def _is_looked_up_or_listed(use: uses.Use) -> bool:
+    return use.takes_an_item or isinstance(use.node, (ast.ListComp, ast.List, ast.Dict))

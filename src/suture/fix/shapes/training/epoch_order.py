@@ -5,16 +5,16 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from suture.fix.proposal import Proposal, names_in
-from suture.fix.shapes.program import SHOWN, Program, varying_names
-from suture.fix.shapes.training.edited import Edited
+from suture.fix.proposal import Proposal
+from suture.fix.shapes.program import SHOWN, Program, RepairedProgram
+from suture.fix.shapes.writes import varying_names
 from suture.rules.data.helpers.epoch_loops import loops_on_stack
 from suture.rules.data.helpers.sample_sources import loader_place
 from suture.source import uses
 from suture.source.files import Source
 from suture.source.loops import takes_gradients
 from suture.source.names import assigned_value
-from suture.source.syntax import call_argument, last_name, scope_of
+from suture.source.syntax import call_argument, is_stored, last_name, names_in, scope_of
 
 _WHAT = "the order of the rows"
 _WRAPS = ("enumerate()", "tqdm()", "track()")
@@ -38,16 +38,18 @@ def doubts(proposal: Proposal) -> Iterator[str]:
     for use in loops[:1]:
         assert isinstance(use.node, ast.For)
         yield from _positions(program, use.source, use.node)
-    yield from _held_out_by_position(Edited(proposal))
+    yield from _held_out_by_position(RepairedProgram(proposal))
     epochs, *outer = loops_on_stack(program.process, drawn.used)
-    callers = uses.calls_of(program.sources, epochs.source, scope_of(epochs.source, epochs.node))
+    callers = program.callers(epochs.source, epochs.node)
     starts_at_zero = len(getattr(getattr(epochs.node, "iter", None), "args", ())) < 2
     is_resumed = starts_at_zero and program.attributes("load_state_dict")
-    if outer or len(callers) > 1 or (is_resumed and "epoch" in _keys_read(program)):
+    keys = (getattr(item.slice, "value", "") for _, item in program.nodes(ast.Subscript))
+    reads_an_epoch = any(isinstance(key, str) and "epoch" in key for key in keys)
+    if outer or len(callers) > 1 or (is_resumed and reads_an_epoch):
         yield "the epochs may be counted from the start more than once, and their orders repeat"
 
 
-def _held_out_by_position(program: Edited) -> Iterator[str]:
+def _held_out_by_position(program: RepairedProgram) -> Iterator[str]:
     """Another shard of the same rows may be held out, and a new order would mix the two."""
     samplers = [each for each in program.calls("DistributedSampler") if each[1].args]
     rows = [ast.unparse(call.args[0]) for _, call in samplers]
@@ -58,13 +60,6 @@ def _held_out_by_position(program: Edited) -> Iterator[str]:
 
 def _trains(source: Source, loop: ast.AST) -> bool:
     return isinstance(loop, ast.For) and takes_gradients(source, loop)
-
-
-def _keys_read(program: Program) -> str:
-    lookups = (node for source in program.sources for node in source.nodes(ast.Subscript))
-    return " ".join(
-        str(node.slice.value) for node in lookups if isinstance(node.slice, ast.Constant)
-    )
 
 
 def _positions(program: Program, source: Source, loop: ast.For) -> Iterator[str]:
@@ -91,18 +86,15 @@ def _positions(program: Program, source: Source, loop: ast.For) -> Iterator[str]
         is_kept = isinstance(node, ast.Call) and last_name(node) in _KEEPS
         if is_looked_up or (is_kept and not _keeps_a_number(node)):
             yield program.counts_on(source, node, _WHAT)
-    for name in sorted(varying_names(loop) - sums - names_in(loop.target)):
-        stores = [n for n in body if getattr(n, "id", "") == name and _is_set(n)]
+    variables = set[str]().union(*map(varying_names, loop.body))
+    for name in sorted(variables - sums - names_in(loop.target)):
+        stores = [n for n in body if getattr(n, "id", "") == name and is_stored(n)]
         first = min((source.parents[n] for n in stores), key=lambda n: getattr(n, "lineno", 0))
         first = source.parents[first] if isinstance(first, ast.Tuple) else first
-        reads = [n for n in body if isinstance(n, ast.Name) and n.id == name and not _is_set(n)]
+        reads = [n for n in body if isinstance(n, ast.Name) and n.id == name and not is_stored(n)]
         if isinstance(first, ast.Assign) and not _is_a_total(first):
             for read in (each for each in reads if each.lineno <= first.lineno):
                 yield program.counts_on(source, read, "the batch before")
-
-
-def _is_set(node: ast.AST) -> bool:
-    return isinstance(getattr(node, "ctx", None), ast.Store)
 
 
 def _is_a_total(statement: ast.Assign) -> bool:

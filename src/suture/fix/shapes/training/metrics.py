@@ -6,28 +6,20 @@ import ast
 import re
 from collections.abc import Iterator
 
-from suture.fix.proposal import Proposal, names_in
-from suture.fix.shapes.program import SAME_NUMBER, SHOWN, Program, varying_names
-from suture.fix.shapes.training.edited import receiver
+from suture.fix.proposal import Proposal
+from suture.fix.shapes.program import SAME_NUMBER, SHOWN, Program
+from suture.fix.shapes.writes import varying_names
 from suture.source import uses
 from suture.source.loops import ancestors_in_scope, loops_around
-from suture.source.syntax import scope_of
+from suture.source.syntax import names_in, receiver, scope_of
 
 _WHAT = "the total over all evaluations"
 _TOTALS = re.compile(r"^(Sum|Max|Min|Cat)(Metric)?$|Positives|Negatives|Confusion|StatScores")
 _UPDATES = (uses.CALLED, ".update", ".update_state")
 # A score may choose the best model, or drive a schedule.
 _OF_SCORE = {*SHOWN, uses.COMPARED, "max()", "min()", "step()", "report()"}
-_OF_HISTORY = {
-    *_OF_SCORE,
-    *SAME_NUMBER,
-    ".append",
-    ".index",
-    "len()",
-    "plot()",
-    "argmax()",
-    "argmin()",
-}
+_OF_HISTORY = {*_OF_SCORE, *SAME_NUMBER, ".append", ".index", "len()", "plot()"}
+_OF_HISTORY |= {"argmax()", "argmin()"}
 
 
 def doubts(proposal: Proposal) -> Iterator[str]:
@@ -42,8 +34,7 @@ def doubts(proposal: Proposal) -> Iterator[str]:
         is_elsewhere = scope_of(use.source, use.node) is not scope_of(source, method)
         if is_elsewhere or any(_conditions(use) - _conditions(update) for update in updates):
             yield program.counts_on(use.source, use.node, _WHAT)
-    for owner, store in program.behind(source, method.value):
-        made = getattr(owner.parents[store], "value", store)
+    for owner, made in program.values_behind(source, method.value):
         if any(_TOTALS.search(name) for name in names_in(made)):
             yield program.counts_on(owner, made, _WHAT)
     yield from _scores(program, [use.result for use in reads])
@@ -68,18 +59,12 @@ def _scores(program: Program, scores: list[uses.Node]) -> Iterator[str]:
         if use.how == uses.COMPUTED and any(isinstance(side, ast.Constant) for side in sides):
             yield from program.only(program.uses([use.result], SAME_NUMBER), _OF_SCORE, _WHAT)
         elif use.how == "append()":
-            yield from _history(program, program.behind(use.source, receiver(use.node)))
+            # Arithmetic on earlier scores may work out each evaluation's own.
+            history = program.behind(use.source, receiver(use.node))
+            found = program.uses(history, passes=lambda each: each.takes_an_item)
+            yield from program.only(found, _OF_HISTORY, _WHAT)
         else:
             yield from program.only([use], _OF_SCORE, _WHAT)
-
-
-def _history(program: Program, lists: list[uses.Node]) -> Iterator[str]:
-    """Arithmetic on earlier scores may work out each evaluation's own."""
-    for use in program.uses(lists):
-        if isinstance(use.node, ast.Subscript) and use.node.value is use.value:
-            yield from _history(program, [use.result])
-        else:
-            yield from program.only([use], _OF_HISTORY, _WHAT)
 
 
 def _other_rows(program: Program, update: uses.Use) -> Iterator[str]:

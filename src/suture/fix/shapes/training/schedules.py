@@ -7,16 +7,12 @@ from collections.abc import Iterator
 
 from suture.evidence.places import Place
 from suture.evidence.schedules import Interval, Schedule, schedules
-from suture.fix.proposal import Proposal, names_in
+from suture.fix.proposal import Proposal
 from suture.fix.shapes.program import Program
+from suture.fix.shapes.rate_users import PRESENT_UNIT, other_movers, rate_uses
 from suture.rules.steps.helpers.schedule_units import unit_of
-from suture.source import uses
 from suture.source.files import Source
-from suture.source.syntax import enclosing, last_name
-from suture.source.uses import Node
-
-_WHAT = "the schedule's present unit"
-_SAFE = {".state_dict", ".load_state_dict", ".get_last_lr", uses.RETURNED}
+from suture.source.syntax import enclosing, names_in
 
 
 def doubts(proposal: Proposal) -> Iterator[str]:
@@ -36,7 +32,7 @@ def doubts(proposal: Proposal) -> Iterator[str]:
         name = getattr(source.parents[argument], "arg", "")
         is_other = _unit(source, argument) not in (None, mismatch.wanted) and name != "epochs"
         if is_other or name == "last_epoch":
-            yield program.counts_on(source, argument, _WHAT)
+            yield program.counts_on(source, argument, PRESENT_UNIT)
     if mismatch.wanted is Interval.EPOCH:
         if schedule.made.kind == "LambdaLR":
             yield "the schedule's formula may count steps in some of its parts"
@@ -51,34 +47,3 @@ def doubts(proposal: Proposal) -> Iterator[str]:
 
 def _unit(source: Source, value: ast.expr) -> Interval | None:
     return unit_of(Place(source.location(value), source, value))
-
-
-def other_movers(program: Program, made: list[Node]) -> Iterator[str]:
-    """All but one call of `step`, and any reader of the position. Lightning gets it in a list."""
-    found = program.uses(made, {"prepare()"})
-    steps = [use for use in found if use.how == ".step"]
-    others = [use for use in found if use not in steps[-1:] and not _is_for_lightning(use)]
-    yield from program.only(others, _SAFE, _WHAT)
-    for source, call in made:
-        statement = source.parents[call]
-        stores = (
-            program.behind(source, statement.targets[0]) if type(statement) is ast.Assign else []
-        )
-        for owner, store in stores:
-            value = getattr(owner.parents[store], "value", None)
-            if isinstance(value, ast.Call) and value is not call and last_name(value) != "prepare":
-                yield program.counts_on(owner, value, _WHAT)
-
-
-def _is_for_lightning(use: uses.Use) -> bool:
-    function = enclosing(use.source, use.node, ast.FunctionDef)
-    is_held = isinstance(use.node, (ast.List, ast.Dict))
-    return is_held and function is not None and function.name == "configure_optimizers"
-
-
-def rate_uses(program: Program) -> Iterator[str]:
-    """Each place that sets an optimiser's options, or decides something by its rate."""
-    rates = [(source, source.parents[node]) for source, node in program.attributes("get_last_lr")]
-    yield from program.only_shown([*rates, *program.attributes("param_groups")], "the present rate")
-    for source, node in program.attributes("lr_schedulers"):
-        yield program.counts_on(source, node, _WHAT)

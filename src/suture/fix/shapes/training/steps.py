@@ -9,15 +9,11 @@ from collections.abc import Iterator
 
 from suture.edits.blocks import block_of
 from suture.evidence.facets.gradient_flow import gradient_flow
-from suture.fix.proposal import Proposal, names_in
-from suture.fix.shapes.training.edited import (
-    BACKWARD,
-    Edited,
-    function_name,
-    is_on,
-    lines_of,
-    receiver,
-)
+from suture.fix.proposal import Proposal
+from suture.fix.shapes.call_graph import BACKWARD
+from suture.fix.shapes.program import RepairedProgram
+from suture.fix.shapes.sites import is_on, lines_of
+from suture.fix.shapes.writes import is_in_place
 from suture.probe.evidence.training import Backward, Clipped, Optimiser, Update
 from suture.rules.steps.helpers.unapplied_details import (
     MissingStep,
@@ -26,24 +22,33 @@ from suture.rules.steps.helpers.unapplied_details import (
 )
 from suture.source.files import Source
 from suture.source.loops import ancestors_in_scope, loops_around
-from suture.source.syntax import enclosing, last_name, scope_of, statement_of
+from suture.source.syntax import (
+    called_names,
+    enclosing,
+    function_name,
+    is_stored,
+    last_name,
+    names_in,
+    receiver,
+    scope_of,
+    statement_of,
+)
 from suture.source.uses import Node
 
 _GRADIENTS = r"grad|retain_grad|register_(\w*backward_|post_accumulate_grad_)?hook"
 _BEFORE_A_STEP = re.compile(r".*clip_grad.*|unscale_|is(nan|inf|finite)")
 _COUNTS = re.compile(r"%|accum|sync", re.IGNORECASE)
-_WRITES = re.compile(r"[a-z]\w*[a-z]_|load_state_dict|vector_to_parameters")
+_SETS_WEIGHTS = ("load_state_dict", "vector_to_parameters")
 _AFTER_A_STEP = re.compile(r"target|ema|shadow|av(era)?g|teacher|clamp_$|requires_grad_$", re.I)
 
 
 def doubts(proposal: Proposal) -> Iterator[str]:
-    program, details = Edited(proposal), proposal.finding.details
+    program, details = RepairedProgram(proposal), proposal.finding.details
     if isinstance(details, UnusedTapeGradients):
-        for source, call in program.calls("gradient")[1:]:
-            yield program.counts_on(source, call, "weights that stay as they are")
+        yield from program.none_of(program.calls("gradient")[1:], "weights that stay as they are")
         return
     yield from _gradients_by_hand(program)
-    placed = list(_placed_calls(proposal))
+    placed = list(proposal.placed_calls("step", "zero_grad"))
     if not placed:
         yield "it is not known where the call would stand"
     for source, statement in placed:
@@ -64,9 +69,9 @@ def doubts(proposal: Proposal) -> Iterator[str]:
             yield f"nothing uses `{details.optimiser_name}`, so its weights may be meant to stay"
 
 
-def _gradients_by_hand(program: Edited) -> Iterator[str]:
+def _gradients_by_hand(program: RepairedProgram) -> Iterator[str]:
     """Only an optimiser's own `step` may touch them. `autograd.grad` leaves them alone."""
-    for source, node in program.named(_GRADIENTS):
+    for source, node in program.attributes_like(_GRADIENTS):
         owner = enclosing(source, node, ast.ClassDef)
         bases = " ".join(map(last_name, owner.bases if owner else ()))
         is_optimiser = "Optimizer" in bases and function_name(source, node) == "step"
@@ -75,7 +80,7 @@ def _gradients_by_hand(program: Edited) -> Iterator[str]:
             yield f"{place} handles gradients by hand, with `{ast.unparse(node)}`"
 
 
-def unseen_passes(program: Edited) -> Iterator[Node]:
+def unseen_passes(program: RepairedProgram) -> Iterator[Node]:
     """The calls that lead to a backward pass, and were not seen to in the watched steps."""
     seen = lines_of(each.site for each in program.process.all(Backward))
     waiting, done = program.calls(*BACKWARD), set()
@@ -86,19 +91,15 @@ def unseen_passes(program: Edited) -> Iterator[Node]:
         branch = source.parents[statement_of(source, call) or call]
         arms = [branch.body, branch.orelse] if isinstance(branch, ast.If) else []
         others = [each for arm in arms if statement_of(source, call) not in arm for each in arm]
-        if any("step" in _called_in(each) for each in others):
+        if any("step" in called_names(each) for each in others):
             others = []  # otherwise it takes the place of the pass in the other branch
         if not any(is_on(seen, source, each) for each in [call, *others]):
             yield source, call
-        elif "step" not in _called_in(scope_of(source, call)):
+        elif "step" not in called_names(scope_of(source, call)):
             waiting += program.callers(source, call)
 
 
-def _called_in(code: ast.AST) -> set[str]:
-    return {last_name(node) for node in ast.walk(code) if isinstance(node, ast.Call)}
-
-
-def cycle_of(program: Edited, source: Source, code: list[ast.stmt]) -> str:
+def cycle_of(program: RepairedProgram, source: Source, code: list[ast.stmt]) -> str:
     """A letter for each statement: it clears (z), takes gradients (b), steps (s), or none (-)."""
     letters = ""
     for statement in code:
@@ -109,17 +110,7 @@ def cycle_of(program: Edited, source: Source, code: list[ast.stmt]) -> str:
     return letters
 
 
-def _placed_calls(proposal: Proposal) -> Iterator[tuple[Source, ast.Expr]]:
-    """Of two lines that change places, a diff may show the other, so its whole block is read."""
-    written = "".join(edit.text for edit in proposal.repair.edits)
-    for source, touched in proposal.new_statements:
-        for each in block_of(source, touched):
-            is_call = isinstance(each, ast.Expr) and last_name(each.value) in ("step", "zero_grad")
-            if isinstance(each, ast.Expr) and is_call and source.segment(each) in written:
-                yield source, each
-
-
-def _is_cleared_first(program: Edited, source: Source, placed: ast.Expr) -> bool:
+def _is_cleared_first(program: RepairedProgram, source: Source, placed: ast.Expr) -> bool:
     block = block_of(source, placed)
     letters, index = cycle_of(program, source, block), block.index(placed)
     if last_name(placed.value) == "step":
@@ -127,7 +118,7 @@ def _is_cleared_first(program: Edited, source: Source, placed: ast.Expr) -> bool
     return re.match(r"z-*b", letters[index:]) is not None
 
 
-def _other_passes(program: Edited, is_cleared_first: bool) -> Iterator[str]:
+def _other_passes(program: RepairedProgram, is_cleared_first: bool) -> Iterator[str]:
     """A late pass must have a cycle of its own, whose gradients cannot reach the edited step."""
     seen = lines_of(each.site for each in program.process.all(Backward))
     for source, call in unseen_passes(program):
@@ -135,13 +126,13 @@ def _other_passes(program: Edited, is_cleared_first: bool) -> Iterator[str]:
         apart = [
             each for each in around if each is not source.tree and not is_on(seen, source, each)
         ]
-        has_cycle = any({"zero_grad", "step"} <= _called_in(each) for each in apart)
+        has_cycle = any({"zero_grad", "step"} <= called_names(each) for each in apart)
         if not (has_cycle and is_cleared_first):
             place = program.where(source, call)
             yield f"{place} takes a gradient that was not watched, and the edit may lose or keep it"
 
 
-def _idle(program: Edited) -> Iterator[str]:
+def _idle(program: RepairedProgram) -> Iterator[str]:
     """Each watched pass is applied by a step, and each optimiser takes one."""
     process = program.process
     passes = process.derived(gradient_flow).passes
@@ -160,7 +151,7 @@ def _idle(program: Edited) -> Iterator[str]:
             yield f"a second optimiser, {optimiser.kind}, took no step while it was watched"
 
 
-def _shared_trunk(program: Edited, own: set[str]) -> Iterator[str]:
+def _shared_trunk(program: RepairedProgram, own: set[str]) -> Iterator[str]:
     """A critic may lose the gradient of the network that it judges. A trunk needs its heads'."""
     process, graph = program.process, program.process.graph
     for each in process.derived(gradient_flow).passes:
@@ -174,7 +165,7 @@ def _shared_trunk(program: Edited, own: set[str]) -> Iterator[str]:
                 yield "the loss of another optimiser reaches these weights, and may be meant to"
 
 
-def _other_intervals(program: Edited, source: Source, placed: ast.Expr) -> Iterator[str]:
+def _other_intervals(program: RepairedProgram, source: Source, placed: ast.Expr) -> Iterator[str]:
     """The same call under another condition shows an interval that the new one would not keep."""
     branch = source.parents[placed]
     for owner, call in program.calls(last_name(placed.value)):
@@ -185,23 +176,18 @@ def _other_intervals(program: Edited, source: Source, placed: ast.Expr) -> Itera
             yield program.counts_on(owner, call, "a step for several batches")
 
 
-def _skipped_steps(program: Edited, source: Source, clearing: ast.Expr) -> Iterator[str]:
+def _skipped_steps(program: RepairedProgram, source: Source, clearing: ast.Expr) -> Iterator[str]:
     """A jump past the step loses its gradient, or keeps a bad one, unless it counts batches."""
     block = block_of(source, clearing)
     letters, index = cycle_of(program, source, block), block.index(clearing)
-    after, before = (
-        re.match(r"z-*(b[^s]*)", letters[index:]),
-        re.search(r"b[^b]*$", letters[:index]),
-    )
+    after = re.match(r"z-*(b[^s]*)", letters[index:])
+    before = re.search(r"b[^b]*$", letters[:index])
     if after:
         between = block[index + after.start(1) : index + after.end(1)]
     else:
         branch = source.parents[clearing]
-        if (
-            not before
-            and isinstance(branch, ast.If)
-            and not _COUNTS.search(ast.unparse(branch.test))
-        ):
+        is_irregular = isinstance(branch, ast.If) and not _COUNTS.search(ast.unparse(branch.test))
+        if is_irregular and not before:
             yield f"a gradient would stay where {program.where(source, branch)} skips the step"
         between = block[before.start() : index] if before else []
         between = [
@@ -212,15 +198,15 @@ def _skipped_steps(program: Edited, source: Source, clearing: ast.Expr) -> Itera
             yield f"{program.where(source, node)} skips the step after a backward pass"
 
 
-def _after_the_step(program: Edited, source: Source, step: ast.Expr) -> Iterator[str]:
+def _after_the_step(program: RepairedProgram, source: Source, step: ast.Expr) -> Iterator[str]:
     """What follows may show results, or average or clamp weights. The rest may belong before it."""
     block = block_of(source, step)
     later = block[block.index(step) + 1 :]
     later = later[: (cycle_of(program, source, later) + "b").index("b")]
     for owner, node in program.reached(source, *later):
         name = last_name(node) if isinstance(node, ast.Call) else ""
-        is_stored = isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)
-        is_write = _WRITES.fullmatch(name) or (is_stored and last_name(node) in ("data", "weight"))
+        is_set = is_stored(node) and getattr(node, "attr", "") in ("data", "weight")
+        is_write = is_set or is_in_place(name) or name in _SETS_WEIGHTS
         if is_write and not _BEFORE_A_STEP.fullmatch(name):
             if not _AFTER_A_STEP.search(ast.unparse(getattr(node, "func", node))):
                 yield program.counts_on(owner, node, "coming before the step")
@@ -229,7 +215,7 @@ def _after_the_step(program: Edited, source: Source, step: ast.Expr) -> Iterator
 
 
 def _other_batches_in_a_step(
-    program: Edited, details: WrongOrder, source: Source, placed: ast.Expr
+    program: RepairedProgram, details: WrongOrder, source: Source, placed: ast.Expr
 ) -> Iterator[str]:
     """A call that leaves its block changes the batches of a step. The loss must say how many."""
     old, misplaced = details.misplaced.source, details.misplaced.statement

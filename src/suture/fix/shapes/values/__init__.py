@@ -11,17 +11,26 @@ from collections.abc import Callable, Iterator
 
 from suture.fix.proposal import Proposal
 from suture.fix.shapes.program import Shape, no_shape
-from suture.fix.shapes.values import batches, casts, guards, labels, layouts, models, outputs, sizes
-from suture.fix.shapes.values.edited import Edited
+from suture.fix.shapes.values import (
+    batches,
+    casts,
+    guards,
+    labels,
+    layer_users,
+    layouts,
+    outputs,
+    sizes,
+)
+from suture.fix.shapes.values.edited_tensors import EditedTensors
 
 
-def _no_other_meaning(edited: Edited) -> Iterator[str]:
+def _no_other_meaning(edited: EditedTensors) -> Iterator[str]:
     """The edit changes one operand of one operation, to the only one that the operation takes."""
     return iter(())
 
 
 _READERS = outputs.readers_suit_the_output
-_KINDS: dict[str, dict[str, Callable[[Edited], Iterator[str]]]] = {
+_KINDS: dict[str, dict[str, Callable[[EditedTensors], Iterator[str]]]] = {
     "batch-axis": {
         "set `batch_first`": layouts.batch_stays_first,
         "index the time axis": layouts.time_axis_is_meant,
@@ -48,7 +57,7 @@ _KINDS: dict[str, dict[str, Callable[[Edited], Iterator[str]]]] = {
     "logits-mixup": {
         "pass the logits": _no_other_meaning,
         "use |leave the|end the model|tell the loss|keep the probabilities": _READERS,
-        "run the model in training mode": models.has_no_statistics,
+        "run the model in training mode": layer_users.has_no_statistics,
     },
     "loss-broadcast": {"squeeze the column": labels.no_other_broadcast},
     "loss-task": {"use ": _READERS},
@@ -92,7 +101,7 @@ _KINDS: dict[str, dict[str, Callable[[Edited], Iterator[str]]]] = {
 def _shape_of_its_kind(proposal: Proposal) -> Iterator[str]:
     for summary, shape in _KINDS[proposal.finding.rule].items():
         if re.match(summary, proposal.repair.summary):
-            return shape(Edited(proposal))
+            return shape(EditedTensors(proposal))
     return no_shape(proposal)
 
 

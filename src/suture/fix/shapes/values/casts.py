@@ -9,23 +9,29 @@ from collections.abc import Callable, Iterator
 from suture.evidence.graph import Graph
 from suture.evidence.operations import operation_name, same_value_input
 from suture.evidence.other_files import files_that_ran
-from suture.fix.shapes.values.edited import ONLY_THE_SHAPE, RESHAPES, SAME_VALUES, Edited, is_at
-from suture.fix.shapes.values.flow import (
-    IN_PLACE,
-    INDEXED,
-    RUNS_A_MODEL,
-    SHOWN,
-    bindings,
-    is_argument,
-)
+from suture.fix.shapes.program import LARGEST_EXACT
+from suture.fix.shapes.sites import is_at, model_calls
+from suture.fix.shapes.values.edited_tensors import EditedTensors
 from suture.fix.shapes.values.labels import whole_numbers
 from suture.fix.shapes.values.layouts import last_step_is_real
 from suture.fix.shapes.values.producers import prepared_alike
+from suture.fix.shapes.values.tensor_uses import bindings
+from suture.fix.shapes.values.use_kinds import (
+    IN_PLACE,
+    INDEXED,
+    MOVES_ROWS,
+    ONLY_THE_SHAPE,
+    RESHAPES,
+    RUNS_A_MODEL,
+    SAME_VALUES,
+    SHOWN,
+    is_argument,
+)
+from suture.fix.shapes.writes import is_in_place
 from suture.probe.evidence.dataflow import Node
 from suture.source.syntax import last_name, statement_of
 from suture.source.uses import LOOPED
 
-_LARGE = 1e4  # beyond this, float32 has at most three decimals
 _TINY = 1e-15  # below this, a square is lost in float32
 _NARROW = 1e-3  # values within this share of their size keep only four digits of their differences
 _CASTS = ("float", "double", "cast", "to", "<host>", "astensor", "tensor")
@@ -34,13 +40,12 @@ _STABLE = {"mul", "div", "relu", "tanh", "sigmoid", "abs", "sqrt", "matmul", "mm
 _STABLE |= {"pad", "dropout", "crossentropy", "nllloss", "mseloss", "l1loss"}
 _STABLE |= {"binarycrossentropy", "binarycrossentropywithlogits"}
 _LAYERS = re.compile(r"linear|addmm|conv\w*|lstm|gru|rnn\w*")
-_MOVES_ROWS = {"cat", "split", "unbind", "chunk"}
 _TAKES_IDS = {"embedding", "gather", "indexselect", "onehot", "crossentropy", "nllloss", "eq", "ne"}
 _DOUBLES = re.compile(r"[.\"']float64\b|\.double\b")
 _OF_ROWS = SAME_VALUES | RESHAPES | {INDEXED, LOOPED, "split", "constant"}
 
 
-def same_numbers(edited: Edited) -> Iterator[str]:
+def same_numbers(edited: EditedTensors) -> Iterator[str]:
     """The cast loses nothing that any user of the tensor needs."""
     proposal, graph = edited.proposal, edited.graph
     if proposal.repair.summary.endswith(("int64", "int32")):
@@ -54,7 +59,7 @@ def same_numbers(edited: Edited) -> Iterator[str]:
     for cast in casts:
         low, high = cast.low or 0, cast.high or 0
         largest = max(-low, high)
-        if largest > _LARGE or 0 < largest < _TINY or 0 < high - low < _NARROW * largest:
+        if largest > LARGEST_EXACT or 0 < largest < _TINY or 0 < high - low < _NARROW * largest:
             yield f"numbers from {low:.9g} to {high:.9g} lose too many digits in float32"
         if proposal.finding.rule == "not-a-tensor" and cast.id in graph.from_weights:
             yield "the array comes from a model, whose gradient it would not carry"
@@ -69,7 +74,7 @@ def same_numbers(edited: Edited) -> Iterator[str]:
 
 
 def _each_user(
-    edited: Edited, casts: list[Node], is_safe: Callable[[Graph, Node], bool], lost: str
+    edited: EditedTensors, casts: list[Node], is_safe: Callable[[Graph, Node], bool], lost: str
 ) -> Iterator[str]:
     """Judges the operations up to the first weight. Other code may only give it to a model."""
     graph, numbers = edited.graph, {cast.id for cast in casts}
@@ -84,14 +89,13 @@ def _each_user(
         is_taken = is_argument(use) and (use.how in takers or use.how.endswith("Loss"))
         if not (is_taken or was_judged or use.how in ONLY_THE_SHAPE | {SHOWN}):
             yield edited.counts_on(use, lost)
-    models = [c for c in edited.run.calls.values() if c.parent < 0 and data.intersection(c.inputs)]
-    for layer in {call.layer for call in models if edited.run.layers[call.layer].role != "loss"}:
+    for layer in {call.layer for call in model_calls(edited.run) if data.intersection(call.inputs)}:
         uses = edited.layer_uses(edited.run.layers[layer])
         yield from prepared_alike(edited, [use for use in uses if use.how in RUNS_A_MODEL])
 
 
 def _is_moved(graph: Graph, node: Node) -> bool:
-    return operation_name(node) in _MOVES_ROWS or bool(same_value_input(graph, node, subsets=True))
+    return operation_name(node) in MOVES_ROWS or bool(same_value_input(graph, node, subsets=True))
 
 
 def _takes_ids(graph: Graph, node: Node) -> bool:
@@ -106,27 +110,27 @@ def _is_stable(graph: Graph, node: Node) -> bool:
     return name in _STABLE or bool(_LAYERS.fullmatch(name)) or _is_moved(graph, node)
 
 
-def only_read(edited: Edited) -> Iterator[str]:
+def only_read(edited: EditedTensors) -> Iterator[str]:
     """A tensor on another device is a copy, so nothing may write to it."""
     values = edited.written()
     for _, call in list(values):
         if last_name(call) == "register_buffer" and isinstance(call, ast.Call):
             name = ast.literal_eval(call.args[0])
-            values += [each for each in edited.nodes(ast.Attribute) if each[1].attr == name]
+            values += edited.attributes(name)
             for owner, user in edited.calls("buffers", "named_buffers", "half", "bfloat16"):
                 yield edited.has(owner, user, "would reach the new buffer too")
     if any(node.weight >= 0 for node in _moved(edited)):
         yield "a copy of a weight on another device would not be trained"
     for use in edited.uses(values, lambda use: use.how in RESHAPES | {INDEXED}):
-        if use.how == IN_PLACE or use.how.endswith("_"):
+        if use.how == IN_PLACE or is_in_place(use.how):
             yield edited.counts_on(use, "writing to the tensor itself")
 
 
-def _moved(edited: Edited) -> list[Node]:
+def _moved(edited: EditedTensors) -> list[Node]:
     return [edited.graph[n] for node in edited.computed("to") for n in edited.graph.inputs(node.id)]
 
 
-def first_item_is_meant(edited: Edited) -> Iterator[str]:
+def first_item_is_meant(edited: EditedTensors) -> Iterator[str]:
     """Nothing takes the tuple as a tuple, and the name for its second item is free."""
     for source, statement in edited.statements:
         match statement:

@@ -9,40 +9,48 @@ from collections.abc import Iterator
 from suture.evidence import objectives as kinds
 from suture.evidence.graph import size
 from suture.evidence.operations import operation_name, same_value_input
-from suture.fix.shapes.values.edited import (
+from suture.fix.shapes.sites import is_at, model_calls
+from suture.fix.shapes.values.edited_tensors import EditedTensors
+from suture.fix.shapes.values.outputs import readers_suit_the_output, repaired_objectives, results
+from suture.fix.shapes.values.producers import producers
+from suture.fix.shapes.values.use_kinds import (
+    COMPARED,
+    DIVISOR,
+    IN_PLACE,
+    INDEXED,
+    MOVES_ROWS,
     ONLY_THE_SHAPE,
     RESHAPES,
     SAME_VALUES,
-    Edited,
-    is_at,
+    SHOWN,
+    is_argument,
     number,
     other_operand,
 )
-from suture.fix.shapes.values.flow import COMPARED, DIVISOR, IN_PLACE, INDEXED, SHOWN, is_argument
-from suture.fix.shapes.values.outputs import readers_suit_the_output, repaired_objectives, results
-from suture.fix.shapes.values.producers import producers
 from suture.probe.evidence.dataflow import Node
 from suture.probe.evidence.losses import LossCall
 from suture.probe.evidence.training import Backward
 from suture.source.names import assigned_value
-from suture.source.syntax import last_name
+from suture.source.syntax import last_name, own_nodes
 from suture.source.uses import LOOPED, Use
 
 _GIVES_WHOLE_NUMBERS = {"round", "floor", "ceil", "<host>", "<data>", "tensor", "<constant>"}
-_MOVES_ROWS = {"cat", "split", "unbind", "chunk", "indexselect"}
 _ELEMENTWISE = {"sigmoid", "exp", "expm1", "log", "abs", "relu", "round", "square", "clamp", "neg"}
 _ELEMENTWISE |= {"softmax", "log_softmax", "long", "int", "pow", "sqrt", "tanh"}
 _OPERATORS = {"+", "-", "*", "/", "**", DIVISOR, COMPARED, "eq", "ne", "sub", "mul"}
 _SUMMARIES = {"mean", "sum", "std", "min", "max", "median", "reduce_mean", "reduce_sum", SHOWN}
+_MAKES_PAIRS = re.compile(
+    r"\bNone\b|unsqueeze|expand_dims|newaxis|\.T\b|\.t\(\)|\b(eye|triu|tril|cdist)\("
+)
 _FLATTENED = re.compile(r"squeeze\(|flatten\(|ravel\(|\(-1\)|\[:, 0\]|_as\(")
 
 
-def _rows_behind(edited: Edited, node: Node) -> list[Node]:
+def _rows_behind(edited: EditedTensors, node: Node) -> list[Node]:
     """The tensors that a batch of numbers is taken from."""
 
     def step(number: int) -> list[int]:
         each = edited.graph[number]
-        if operation_name(each) in _MOVES_ROWS:
+        if operation_name(each) in MOVES_ROWS | {"indexselect"}:
             return edited.graph.inputs(number)
         earlier = same_value_input(edited.graph, each, subsets=True)
         return [earlier.id] if earlier else []
@@ -50,7 +58,7 @@ def _rows_behind(edited: Edited, node: Node) -> list[Node]:
     return [edited.graph[each] for each in edited.graph.reach([node.id], step) if not step(each)]
 
 
-def whole_numbers(edited: Edited) -> Iterator[str]:
+def whole_numbers(edited: EditedTensors) -> Iterator[str]:
     """Only the first batch was seen to be whole, so nothing that gives fractions may make it."""
     for cast in edited.computed("long", "cast")[:1]:
         for rows in _rows_behind(edited, cast):
@@ -66,7 +74,7 @@ def whole_numbers(edited: Edited) -> Iterator[str]:
                 yield edited.has(owner, step, "may give fractions, which the cast would cut off")
 
 
-def labels_converted(edited: Edited) -> Iterator[str]:
+def labels_converted(edited: EditedTensors) -> Iterator[str]:
     if edited.proposal.repair.summary.endswith(("int64", "int32")):
         yield from whole_numbers(edited)
     elif any(each.family == kinds.BINARY for each in repaired_objectives(edited)):
@@ -78,7 +86,7 @@ def labels_converted(edited: Edited) -> Iterator[str]:
         yield from readers_suit_the_output(edited)
 
 
-def masks_rescaled(edited: Edited) -> Iterator[str]:
+def masks_rescaled(edited: EditedTensors) -> Iterator[str]:
     """Other code may only ask where a mask is high, which is then what the model predicts."""
     divisions = edited.written()
     made = [step for each in divisions for step in producers(edited, *each) if step != each]
@@ -95,25 +103,27 @@ def masks_rescaled(edited: Edited) -> Iterator[str]:
     yield from readers_suit_the_output(edited)
 
 
-def arguments_exchanged(edited: Edited) -> Iterator[str]:
+def arguments_exchanged(edited: EditedTensors) -> Iterator[str]:
     for objective in repaired_objectives(edited):
         is_predicted = objective.call and objective.call.labels in edited.graph.from_weights
         if objective.family in (kinds.DIVERGENCE, kinds.CUSTOM) or is_predicted:
             yield f"{objective.title} compares two distributions, and either order may be meant"
 
 
-def no_other_broadcast(edited: Edited) -> Iterator[str]:
+def no_other_broadcast(edited: EditedTensors) -> Iterator[str]:
     """After the squeeze, nothing else pairs each row with every other, in training or after it."""
     yield from _no_matrix_of_pairs(edited)
+    if not edited.proposal.finding.crash:
+        yield from _no_mask_of_pairs(edited)
     yield from _unseen_code_pairs_nothing(edited)
 
 
-def _no_matrix_of_pairs(edited: Edited) -> Iterator[str]:
+def _no_matrix_of_pairs(edited: EditedTensors) -> Iterator[str]:
     graph, before = edited.graph, edited.proposal.before.graph
     old = getattr(edited.proposal.finding.details, "node", None)
     if old is not None:
         pairs = before.reach(
-            [old.id], lambda n: before.consumers[n] * (before[n].shape == old.shape)
+            [old.id], lambda n: before.consumers[n] if before[n].shape == old.shape else []
         )
         for node in (before[each] for each in pairs if before[each].shape != old.shape):
             if operation_name(node) not in ("mean", "sum"):
@@ -122,17 +132,24 @@ def _no_matrix_of_pairs(edited: Edited) -> Iterator[str]:
         inputs = [graph[each] for each in graph.inputs(node.id)]
         is_outer = len(inputs) > 1 and all(size(each) < size(node) for each in inputs)
         rows = (node.shape or [])[:2]
-        is_in_a_layer = (
-            node.call >= 0 and edited.run.layers[edited.run.calls[node.call].layer].role == "layer"
-        )
-        is_square = (
-            len(rows) == 2 and rows[0] == rows[1] and any(size(n) == rows[0] for n in inputs)
-        )
+        layer = edited.layer_of(node)
+        is_in_a_layer = layer is not None and layer.role == "layer"
+        is_square = len(rows) == 2 and rows[0] == rows[1] and (rows[0] or 0) in map(size, inputs)
         if is_outer and is_square and not is_in_a_layer and operation_name(node) != "cat":
             yield edited.computes(node, "that is a matrix of pairs too")
 
 
-def _unseen_code_pairs_nothing(edited: Edited) -> Iterator[str]:
+def _no_mask_of_pairs(edited: EditedTensors) -> Iterator[str]:
+    """A mask such as `1 - eye(n)` does not come from the data, and shows that pairs are meant."""
+    for source, statement in edited.statements:
+        for node in own_nodes(statement):
+            value = assigned_value(source, node) if isinstance(node, ast.Name) else node
+            text = ast.unparse(value) if isinstance(value, (ast.BinOp, ast.Compare)) else ""
+            if _MAKES_PAIRS.search(text) and not re.search(r"\bsqueeze", text):
+                yield f"`{ast.unparse(node)}` is a matrix of pairs, so this one may be meant too"
+
+
+def _unseen_code_pairs_nothing(edited: EditedTensors) -> Iterator[str]:
     graph = edited.graph
     squeezed = [graph[n] for each in edited.computed("squeeze") for n in graph.inputs(each.id)[:1]]
     if not squeezed or not edited.run.all(Backward):
@@ -144,18 +161,17 @@ def _unseen_code_pairs_nothing(edited: Edited) -> Iterator[str]:
     def has_rows(use: Use) -> bool:
         is_a_loss = is_argument(use) and isinstance(use.node, ast.Call) and is_unreduced
         is_elementwise = use.how in _OPERATORS | _ELEMENTWISE | {"where", "maximum"}
-        return (
-            edited.was_recorded(use) and (is_elementwise or is_a_loss) and use.how not in _SUMMARIES
-        )
+        if use.how in _SUMMARIES:
+            return False
+        return edited.was_recorded(use) and (is_elementwise or is_a_loss)
 
     for use in edited.uses(edited.written(), has_rows):
         if use.how in _OPERATORS | {"where", IN_PLACE} and not edited.was_recorded(use):
             yield edited.counts_on(use, "a column")
     later = graph.descendants([squeezed[0].id]) | {squeezed[0].id}
     used = graph.ancestors(later) & graph.from_weights
-    models = [c for c in edited.run.calls.values() if c.parent < 0 and used.intersection(c.outputs)]
-    models = [call for call in models if edited.run.layers[call.layer].role != "loss"]
-    for output in {call.layer: call.outputs[0] for call in models if call.outputs}.values():
+    models = [call for call in model_calls(edited.run) if used.intersection(call.outputs)]
+    for output in {call.layer: call.outputs[0] for call in models}.values():
         values, _ = results(edited, output)
         for use in edited.uses(values, lambda use: _stays_unpaired(use, is_output)):
             if not _is_aligned(edited, use, is_output):
@@ -172,7 +188,7 @@ def _stays_unpaired(use: Use, is_column: bool) -> bool:
     return use.how in SAME_VALUES | _ELEMENTWISE | RESHAPES | {INDEXED, "argmax", "max", "indices"}
 
 
-def _is_aligned(edited: Edited, use: Use, is_column: bool) -> bool:
+def _is_aligned(edited: EditedTensors, use: Use, is_column: bool) -> bool:
     if use.how in _SUMMARIES | ONLY_THE_SHAPE | {LOOPED, "argmax", "argsort"}:
         return True
     if is_column and use.how in RESHAPES | {INDEXED}:

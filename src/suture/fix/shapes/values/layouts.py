@@ -7,20 +7,22 @@ from collections.abc import Iterator
 
 from suture.evidence.graph import size
 from suture.evidence.operations import operation_name
-from suture.fix.shapes.values.edited import (
+from suture.fix.shapes.values.edited_tensors import EditedTensors
+from suture.fix.shapes.values.layer_users import starts_untrained, used_as_a_whole
+from suture.fix.shapes.values.use_kinds import (
+    INDEXED,
     ONLY_THE_SHAPE,
     RESHAPES,
     SAME_VALUES,
-    Edited,
+    SHOWN,
     axis_of,
-    is_at,
     number,
+    sizes_in,
 )
-from suture.fix.shapes.values.flow import INDEXED, SHOWN
-from suture.fix.shapes.values.models import starts_untrained, used_as_a_whole
 from suture.probe.evidence.dataflow import Call, Node
 from suture.probe.evidence.training import Fit
 from suture.source.names import assigned_value
+from suture.source.syntax import last_name, names_in
 from suture.source.uses import CALLED, Use
 
 _ACTIVATIONS = {"relu", "gelu", "silu", "tanh", "sigmoid", "leakyrelu", "elu", "dropout"}
@@ -28,43 +30,41 @@ _ALONG_AN_AXIS = {"cumsum", "flip", "roll", "softmax", "logsoftmax", "diff", "ca
 _REDUCTIONS = {"mean", "sum", "max", "amax", "min", "amin", "index"}
 
 
-def _edited_calls(edited: Edited) -> list[Call]:
+def _edited_calls(edited: EditedTensors) -> list[Call]:
     """Those of the layers that an edited statement makes or calls, or else of the one around it."""
     found = []
     for call in edited.run.calls.values():
         layer = edited.run.layers[call.layer]
-        is_edited = any(is_at(s, *e) for s in (call.site, layer.made) for e in edited.statements)
+        is_made_there = edited.holds(layer.made)
+        is_edited = is_made_there or edited.holds(call.site)
         is_own = call.parent < 0 or call.site != edited.run.calls[call.parent].site
-        is_made_there = any(is_at(layer.made, *each) for each in edited.statements)
         if is_edited and layer.role != "loss" and (is_own or is_made_there):
             found.append(call)
     inside = (n for n in edited.graph.nodes.values() if n.call in edited.run.calls)
-    around = (n for n in inside if any(is_at(n.site, *each) for each in edited.statements))
+    around = (n for n in inside if edited.holds(n.site))
     return found or [edited.run.calls[node.call] for node in around][:1]
 
 
-def one_layout(edited: Edited) -> Iterator[str]:
+def one_layout(edited: EditedTensors) -> Iterator[str]:
     """All inputs come in the layout that the edit is made for, and no weights know another."""
     yield from used_as_a_whole(edited, _edited_calls(edited))
     yield from starts_untrained(edited)
 
 
-def channels_stay_channels(edited: Edited) -> Iterator[str]:
+def channels_stay_channels(edited: EditedTensors) -> Iterator[str]:
     """What follows the layer does not reduce its channels, as code for the old layout would."""
     graph = edited.graph
     moved = {node.id for node in edited.computed("transpose", "permute")}
     for first in (graph[n] for each in moved for n in graph.consumers[each]):
         channels = (first.shape or [0, 0])[1 if "conv" in first.op else -1]
         for node in _until_the_next_layer(edited, first):
-            if (
-                operation_name(node) in _REDUCTIONS
-                and channels not in (node.shape or [channels])[1:]
-            ):
+            has_the_channels = channels in (node.shape or [])[1:]
+            if operation_name(node) in _REDUCTIONS and not has_the_channels:
                 yield edited.computes(node, "takes the channels for another axis")
     yield from one_layout(edited)
 
 
-def _until_the_next_layer(edited: Edited, start: Node) -> list[Node]:
+def _until_the_next_layer(edited: EditedTensors, start: Node) -> list[Node]:
     graph = edited.graph
 
     def step(each: int) -> list[int]:
@@ -73,28 +73,29 @@ def _until_the_next_layer(edited: Edited, start: Node) -> list[Node]:
     return [graph[each] for each in sorted(graph.reach([start.id], step) - {start.id})]
 
 
-def batch_stays_first(edited: Edited) -> Iterator[str]:
+def batch_stays_first(edited: EditedTensors) -> Iterator[str]:
     """Each other operation of the model takes the first axis for the batch too."""
-    graph, layers = edited.graph, edited.run.layers
-    calls = [c for c in edited.run.calls.values() if "batch_first" in layers[c.layer].options]
-    if "False" in edited.proposal.added or not calls:
+    graph, calls = edited.graph, [call for call in _sequence_calls(edited) if call.inputs]
+    shape = (graph[calls[0].inputs[0]].shape or []) if calls else []
+    if "False" in edited.proposal.added or len(shape) < 2:
         yield "the input may be meant to have its batch first instead"
         return
-    batch, steps = (graph[calls[0].inputs[0]].shape or [0, 0])[:2]
-
+    batch, steps = shape[:2]
     *_, model = edited.run.calls_around(calls[0].id)
     is_given_a_state = len(set(calls[0].inputs) - graph.from_weights) > 1 or len(model.inputs) > 1
-    runs = edited.layer_uses(layers[model.layer])
-    if len({len(getattr(use.node, "args", [])) for use in runs}) > 1 or (
-        is_given_a_state and runs[1:]
-    ):
+    runs = edited.layer_uses(edited.run.layers[model.layer])
+    argument_counts = {len(getattr(use.node, "args", [])) for use in runs}
+    if len(argument_counts) > 1 or (is_given_a_state and len(runs) > 1):
         yield edited.has(runs[-1].source, runs[-1].node, "may feed the model one step at a time")
     batches = graph.descendants(model.inputs)
     for node in (graph[each] for each in sorted(batches - set(model.inputs))):
         inputs = [graph[each] for each in graph.inputs(node.id)]
-        is_own = node.call < 0 or layers[edited.run.calls[node.call].layer].user_defined
         sequences = [n for n in inputs if n.id in batches and (n.shape or [])[:2] == [batch, steps]]
-        if is_own and sequences and not _keeps_the_batch(node, inputs, batches, batch or 1):
+        if (
+            edited.is_own(node)
+            and sequences
+            and not _keeps_the_batch(node, inputs, batches, batch or 1)
+        ):
             yield edited.computes(node, "takes the first axis for time")
     yield from one_layout(edited)
 
@@ -112,7 +113,7 @@ def _keeps_the_batch(node: Node, inputs: list[Node], batches: set[int], batch: i
     return not shape or shape[0] == batch or (name in RESHAPES and (shape[0] or 1) % batch == 0)
 
 
-def last_step_is_real(edited: Edited) -> Iterator[str]:
+def last_step_is_real(edited: EditedTensors) -> Iterator[str]:
     """The last step of a padded sequence is padding, and a backward direction has only begun."""
     for layer in edited.run.layers.values():
         if layer.options.get("bidirectional") or layer.options.get("padding_idx") is not None:
@@ -122,14 +123,17 @@ def last_step_is_real(edited: Edited) -> Iterator[str]:
         yield edited.has(source, call, "the last step may be padding")
 
 
-def time_axis_is_meant(edited: Edited) -> Iterator[str]:
-    layers = edited.run.layers
-    calls = [c for c in edited.run.calls.values() if "batch_first" in layers[c.layer].options]
+def time_axis_is_meant(edited: EditedTensors) -> Iterator[str]:
     yield from last_step_is_real(edited)
-    yield from used_as_a_whole(edited, calls)
+    yield from used_as_a_whole(edited, _sequence_calls(edited))
 
 
-def nothing_undoes_it(edited: Edited) -> Iterator[str]:
+def _sequence_calls(edited: EditedTensors) -> list[Call]:
+    layers = edited.run.layers
+    return [c for c in edited.run.calls.values() if "batch_first" in layers[c.layer].options]
+
+
+def nothing_undoes_it(edited: EditedTensors) -> Iterator[str]:
     """Each other reshape of the same values is flat, or has a permutation of its own."""
     graph, moved = edited.graph, edited.computed("permute", "transpose")
     numbers = [node.id for node in moved]
@@ -137,15 +141,29 @@ def nothing_undoes_it(edited: Edited) -> Iterator[str]:
         around = [graph[n] for n in (*graph.inputs(node.id), *graph.consumers[node.id])]
         around += [graph[n] for each in around[:1] for n in graph.inputs(each.id)]
         is_permuted = any(operation_name(each) in ("permute", "transpose") for each in around)
-        is_own = node.call < 0 or edited.run.layers[edited.run.calls[node.call].layer].user_defined
         is_reshape = operation_name(node) in ("view", "reshape", "viewas", "reshapeas", "unflatten")
         is_same_data = len(node.shape or []) > 2 and size(node) in map(size, moved)
-        if is_reshape and is_own and is_same_data and not is_permuted:
+        if is_reshape and edited.is_own(node) and is_same_data and not is_permuted:
             yield edited.computes(node, "may undo the reshape")
+    # The graph lacks those of evaluation, and of code that did not run.
+    for source, call in edited.calls("view", "reshape", "Reshape", "view_as", "reshape_as"):
+        if _may_reorder(call) and not edited.proposal.is_edited(source, call):
+            yield edited.has(source, call, "may undo the reshape")
     yield from one_layout(edited)
 
 
-def result_has_a_batch_axis(edited: Edited) -> Iterator[str]:
+def _may_reorder(reshape: ast.Call) -> bool:
+    sizes = sizes_in(reshape)
+    has_a_whole_shape = any(
+        isinstance(each, ast.Starred) or ast.unparse(each).endswith(("shape", ".size()"))
+        for each in sizes
+    )
+    is_flat = len(sizes) < 3 and not has_a_whole_shape
+    is_in_order = bool(names_in(getattr(reshape.func, "value", reshape)) & {"transpose", "permute"})
+    return not (is_flat or is_in_order) or last_name(reshape).endswith("_as")
+
+
+def result_has_a_batch_axis(edited: EditedTensors) -> Iterator[str]:
     """The code after the call was written for a batch of one."""
     calls = [(source, source.parents[node]) for source, node in edited.written()]
 
@@ -154,18 +172,16 @@ def result_has_a_batch_axis(edited: Edited) -> Iterator[str]:
         return use.how in (SAME_VALUES - {"item", "tolist"}) | {"sigmoid", "exp"} or is_over_classes
 
     for use in edited.uses(calls, passes):
-        is_first_row = (
-            use.how == INDEXED and ast.unparse(vars(use.node)["slice"]).lstrip("(")[0] in "0:"
-        )
+        index = ast.unparse(vars(use.node)["slice"]) if use.how == INDEXED else ""
+        is_first_row = index.lstrip("(").startswith(("0", ":"))
         is_reduced = use.how in ("argmax", "max", "topk") and axis_of(use) in (None, 1, -1)
-        if not (
-            is_first_row or is_reduced or use.how in RESHAPES | ONLY_THE_SHAPE | {"item", SHOWN}
-        ):
+        is_plain = use.how in RESHAPES | ONLY_THE_SHAPE | {"item", SHOWN}
+        if not (is_first_row or is_reduced or is_plain):
             yield edited.counts_on(use, "a result without a batch axis")
     yield from one_layout(edited)
 
 
-def batch_size_is_meant(edited: Edited) -> Iterator[str]:
+def batch_size_is_meant(edited: EditedTensors) -> Iterator[str]:
     """The size that is now read is that of the batch, and the old one was no other axis."""
     texts = [edit.text for edit in edited.proposal.repair.edits]
     if not all(".size(" in text for text in texts):
@@ -176,12 +192,7 @@ def batch_size_is_meant(edited: Edited) -> Iterator[str]:
     shapes = [
         before.graph[call.inputs[0]].shape or [] for call in failed if call.layer not in worked
     ]
-    old = {
-        number(assigned_value(source, node))
-        for source, edit in edited.proposal.edits
-        for node in source.nodes(ast.Name, ast.Constant)
-        if source.location(node) == edit.location and isinstance(node, ast.expr)
-    }
+    old = {number(assigned_value(s, node)) for s, node, _ in edited.proposal.edited_nodes} - {None}
     for shape in (each for each in shapes if old.intersection(each[:2])):
         yield f"the input {tuple(shape)} has the old size, so its axes may be swapped"
     for node in edited.computed("view", "reshape"):
@@ -191,7 +202,7 @@ def batch_size_is_meant(edited: Edited) -> Iterator[str]:
             yield edited.computes(node, "its first axis is not that of the model's input")
 
 
-def one_axis_is_dropped(edited: Edited) -> Iterator[str]:
+def one_axis_is_dropped(edited: EditedTensors) -> Iterator[str]:
     """The bare `squeeze` dropped only that axis from a full batch, and gets nothing else."""
     for node in edited.computed("squeeze")[:1]:
         if 1 in (node.shape or [])[1:]:
@@ -199,7 +210,7 @@ def one_axis_is_dropped(edited: Edited) -> Iterator[str]:
     yield from used_as_a_whole(edited, _edited_calls(edited)[:1])
 
 
-def a_layer_confirms_it(edited: Edited) -> Iterator[str]:
+def a_layer_confirms_it(edited: EditedTensors) -> Iterator[str]:
     """What takes the result has a size of its own, or is the softmax of an attention."""
     graph = edited.graph
     for node in edited.computed("cat", "matmul", "bmm")[:1]:
@@ -214,7 +225,7 @@ def a_layer_confirms_it(edited: Edited) -> Iterator[str]:
             yield edited.computes(node, "nothing that takes it shows which axis is meant")
 
 
-def result_is_ready(edited: Edited) -> Iterator[str]:
+def result_is_ready(edited: EditedTensors) -> Iterator[str]:
     """The variable that is now passed has its activation, and no other reader."""
     for source, call in edited.written():
         for argument in getattr(call, "args", [])[:1]:
@@ -222,11 +233,11 @@ def result_is_ready(edited: Edited) -> Iterator[str]:
                 if use.node is not call:
                     yield edited.counts_on(use, "being the only reader")
     for taker in _edited_calls(edited)[:1]:
-        if operation_name(edited.graph[taker.inputs[0]]) not in _ACTIVATIONS:
+        if not any(operation_name(edited.graph[n]) in _ACTIVATIONS for n in taker.inputs[:1]):
             yield "the result has no activation, so more than its name may be missing"
 
 
-def sequence_is_meant(edited: Edited) -> Iterator[str]:
+def sequence_is_meant(edited: EditedTensors) -> Iterator[str]:
     """A model that gives sequences may be meant to repeat the last step instead."""
     models = [call for call in edited.run.calls.values() if call.parent < 0]
     if any(len(edited.graph[n].shape or []) > 2 for call in models[:1] for n in call.outputs):
@@ -237,7 +248,7 @@ def sequence_is_meant(edited: Edited) -> Iterator[str]:
     yield from one_layout(edited)
 
 
-def data_has_that_shape(edited: Edited) -> Iterator[str]:
+def data_has_that_shape(edited: EditedTensors) -> Iterator[str]:
     """Keras adds a last axis of length 1 by itself, so a run does not show that the data has it."""
     models = [call for call in edited.run.calls.values() if call.parent < 0 and call.inputs]
     declared = [len(edited.graph[call.inputs[0]].shape or []) for call in models[:1]]

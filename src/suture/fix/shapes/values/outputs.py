@@ -16,33 +16,30 @@ from suture.evidence.heads import LINEAR, Head, head_of
 from suture.evidence.objectives import LOG_PROBABILITIES, LOGITS, PROBABILITIES, Objective
 from suture.evidence.operations import operation_name, same_value_chain
 from suture.evidence.places import node_place
-from suture.fix.proposal import names_in
-from suture.fix.shapes.values.edited import (
-    ONLY_THE_SHAPE,
-    RESHAPES,
-    SAME_VALUES,
-    Edited,
-    axis_of,
-    is_at,
-    number,
-    other_operand,
-)
-from suture.fix.shapes.values.flow import (
+from suture.fix.shapes.sites import is_at
+from suture.fix.shapes.values.edited_tensors import EditedTensors
+from suture.fix.shapes.values.layer_users import one_model
+from suture.fix.shapes.values.producers import producers
+from suture.fix.shapes.values.tensor_uses import Flow
+from suture.fix.shapes.values.use_kinds import (
     COMPARED,
     FORWARD,
     IN_PLACE,
     INDEXED,
+    ONLY_THE_SHAPE,
     RANKS,
+    RESHAPES,
     RUNS_A_MODEL,
+    SAME_VALUES,
     SHOWN,
-    Flow,
+    axis_of,
     is_argument,
+    number,
+    other_operand,
 )
-from suture.fix.shapes.values.models import one_model
-from suture.fix.shapes.values.producers import producers
 from suture.probe.evidence.stream import Site
 from suture.source.names import assigned_value
-from suture.source.syntax import enclosing, last_name, scope_of, statement_of
+from suture.source.syntax import enclosing, last_name, names_in, scope_of, statement_of
 from suture.source.uses import CALLED, LOOPED, Node, Use
 
 VALUES = "values like its labels"
@@ -71,7 +68,7 @@ class _Output:
     is_sparse: bool
 
 
-def repaired_objectives(edited: Edited) -> list[Objective]:
+def repaired_objectives(edited: EditedTensors) -> list[Objective]:
     """The finding's loss in the run with the repairs, or else those with an edited head."""
     proposal, every = edited.proposal, edited.run.derived(kinds.objectives)
     found = [each for each in every if each.output in edited.graph.nodes]
@@ -87,18 +84,18 @@ def repaired_objectives(edited: Edited) -> list[Objective]:
     return [each for each in same if each.labels.shape == old.labels.shape] or same or only
 
 
-def _is_edited(edited: Edited, head: Head) -> bool:
+def _is_edited(edited: EditedTensors, head: Head) -> bool:
     calls = list(edited.run.calls_around(head.node.call))[:1]
     sites = [head.node.site, *(edited.run.layers[call.layer].made for call in calls)]
-    return any(is_at(site, *each) for site in sites for each in edited.statements)
+    return any(map(edited.holds, sites))
 
 
-def results(edited: Edited, output: int) -> tuple[list[Node], list[Use]]:
+def results(edited: EditedTensors, output: int) -> tuple[list[Node], list[Use]]:
     """The expressions that give a node's values, and the other uses of the models that do."""
     chain = same_value_chain(edited.graph, edited.graph[output], subsets=True)
     numbers = {node.id for node in chain}
     giving = [call for call in edited.run.calls.values() if numbers.intersection(call.outputs)]
-    layers = {edited.run.layers[call.layer].id for call in giving}
+    layers = {call.layer for call in giving}
     found: list[Use] = []
     for layer, uses in edited.uses_around(giving[0].id if giving else -1):
         # What a class of the user's gives is followed through its `return`.
@@ -114,7 +111,7 @@ def results(edited: Edited, output: int) -> tuple[list[Node], list[Use]]:
     return values, [use for use in found if use.how not in (*RUNS_A_MODEL, "weight", "bias")]
 
 
-def _keras_models(edited: Edited, made: Site | None) -> list[Use]:
+def _keras_models(edited: EditedTensors, made: Site | None) -> list[Use]:
     """The uses of the functional model that was made there, and each other model on its tensors."""
     models = edited.calls("Model")
     own = [each for each in models if is_at(made, *each)]
@@ -123,7 +120,7 @@ def _keras_models(edited: Edited, made: Site | None) -> list[Use]:
     return [*edited.model_uses(own), *(Use(source, call, call, "Model") for source, call in others)]
 
 
-def readers_suit_the_output(edited: Edited) -> Iterator[str]:
+def readers_suit_the_output(edited: EditedTensors) -> Iterator[str]:
     found = repaired_objectives(edited)
     if not found:
         yield "the model's output was not seen on its way to the loss"
@@ -152,7 +149,7 @@ def readers_suit_the_output(edited: Edited) -> Iterator[str]:
     yield from _one_purpose(edited)
 
 
-def _before_the_logarithm(edited: Edited, objective: Objective) -> Objective:
+def _before_the_logarithm(edited: EditedTensors, objective: Objective) -> Objective:
     """The model's own output, where the edit gives the loss its logarithm."""
     if "logarithm" not in edited.proposal.repair.summary:
         return objective
@@ -161,7 +158,7 @@ def _before_the_logarithm(edited: Edited, objective: Objective) -> Objective:
     return replace(objective, output=output, head=head_of(edited.run, output))
 
 
-def _describe(edited: Edited, objective: Objective) -> _Output:
+def _describe(edited: EditedTensors, objective: Objective) -> _Output:
     old = getattr(edited.proposal.finding.details, "objective", objective).head
     before, after = (head.activation if head else LINEAR for head in (old, objective.head))
     meaning = _ACTIVATIONS.get(after, LOGITS if objective.expects == LOGITS else VALUES)
@@ -169,14 +166,15 @@ def _describe(edited: Edited, objective: Objective) -> _Output:
     shape = chain[-1].shape or []
     is_channels_first = objective.framework == "torch" and len(shape) > 3
     is_channels_first |= objective.framework == "torch" and "conv" in chain[-1].op
-    axes = (1,) if is_channels_first else (-1, len(shape) - 1)
-    has_classes = len(shape) > 1 and shape[axes[0]] != 1
+    axes: tuple[int, ...] = (1,) if is_channels_first else (-1, len(shape) - 1)
+    if len(shape) < 2 or shape[axes[0]] == 1:
+        axes = ()
     is_same = before == after and edited.proposal.finding.rule != "batch-axis"
     is_sparse = objective.family == kinds.SPARSE
-    return _Output(meaning, "" if is_same else before, len(shape), axes * has_classes, is_sparse)
+    return _Output(meaning, "" if is_same else before, len(shape), axes, is_sparse)
 
 
-def _feeds_no_layer(edited: Edited, objective: Objective) -> Iterator[str]:
+def _feeds_no_layer(edited: EditedTensors, objective: Objective) -> Iterator[str]:
     """The activation that is edited gave its result to no other part of a model."""
     run, graph = edited.run, edited.graph
     same = {node.id for node in same_value_chain(graph, graph[objective.output], subsets=True)}
@@ -237,11 +235,8 @@ def _suits(use: Use, output: _Output) -> bool:
     is_threshold = how == COMPARED and level is not None and 0 < level < 1
     if not output.old:  # these get the same probabilities as before
         return is_threshold or how in _OF_PROBABILITIES | _EXPORTS | {SHOWN, "*", "@", "sum"}
-    return (
-        is_threshold
-        or how in _OF_PROBABILITIES
-        or (how == SHOWN and output.old not in (LINEAR, "softmax"))
-    )
+    is_shown = how == SHOWN and output.old not in (LINEAR, "softmax")
+    return is_threshold or is_shown or how in _OF_PROBABILITIES
 
 
 def _only_indices(use: Use) -> bool:
@@ -264,7 +259,7 @@ def _keeps_the_top(use: Use) -> bool:
     return use.how in (COMPARED, IN_PLACE) and is_masked
 
 
-def _is_measured(edited: Edited, use: Use, output: _Output) -> bool:
+def _is_measured(edited: EditedTensors, use: Use, output: _Output) -> bool:
     """Whether it is given to a loss or a metric that takes what it now is."""
     if not (isinstance(use.node, ast.Call) and is_argument(use)):
         return False
@@ -277,7 +272,7 @@ def _is_measured(edited: Edited, use: Use, output: _Output) -> bool:
     return any(_takes(node, output) for node in made)
 
 
-def _judged_calls(edited: Edited) -> set[ast.AST | None]:
+def _judged_calls(edited: EditedTensors) -> set[ast.AST | None]:
     """The calls of a loss whose last activation the rules have seen."""
     return {each.applied.syntax for each in edited.run.derived(kinds.objectives) if each.head}
 
@@ -297,7 +292,7 @@ def _plain_name(node: ast.AST) -> str:
     return name.replace("_", "").lower()
 
 
-def _metrics_suit(edited: Edited, objective: Objective, output: _Output) -> Iterator[str]:
+def _metrics_suit(edited: EditedTensors, objective: Objective, output: _Output) -> Iterator[str]:
     """Keras gives its metrics the labels and the outputs as they are, and logs them by name."""
     keywords = (each for each in edited.nodes(ast.keyword) if objective.fit)
     for source, keyword in (each for each in keywords if str(each[1].arg).endswith("metrics")):
@@ -319,7 +314,7 @@ def _metrics_suit(edited: Edited, objective: Objective, output: _Output) -> Iter
                 yield edited.has(source, text, "the metric would have another name")
 
 
-def _one_purpose(edited: Edited) -> Iterator[str]:
+def _one_purpose(edited: EditedTensors) -> Iterator[str]:
     """The loss or the activation that the edit makes has no use but the one that it is made for."""
     applied = _judged_calls(edited)
     for source, made in edited.written():
@@ -340,7 +335,7 @@ def _one_purpose(edited: Edited) -> Iterator[str]:
         yield from one_model(edited)  # the readers of all instances of a class have been followed
 
 
-def _output_uses(edited: Edited) -> list[Use]:
+def _output_uses(edited: EditedTensors) -> list[Use]:
     found = repaired_objectives(edited)
     values = [value for each in found[:1] for value in results(edited, each.output)[0]]
     return edited.uses(values, lambda use: use.how in SAME_VALUES | RESHAPES | {INDEXED})

@@ -6,10 +6,12 @@ import ast
 import re
 from collections.abc import Iterator
 
-from suture.fix.shapes.values.edited import SAME_VALUES, Edited, number
-from suture.fix.shapes.values.flow import Flow, bindings, is_of_a_framework
+from suture.fix.shapes.call_graph import is_of_a_framework
+from suture.fix.shapes.values.edited_tensors import EditedTensors
+from suture.fix.shapes.values.tensor_uses import Flow, bindings
+from suture.fix.shapes.values.use_kinds import SAME_VALUES, number
 from suture.source.files import Source
-from suture.source.syntax import last_name
+from suture.source.syntax import is_stored, last_name, receiver
 from suture.source.use_def import argument_definition, function_taking, result_definitions
 from suture.source.uses import Node, Use, calls_of
 
@@ -38,12 +40,10 @@ def producers(flow: Flow, source: Source, value: ast.AST) -> list[Node]:
                 calls = [(s, call) for s, call in calls if call.args or call.keywords]
                 given = (argument_definition(source, node, *call) for call in calls)
                 waiting += [(each.source, each.node, items) for each in given]
-            case ast.Name() | ast.Attribute() | ast.Tuple() if isinstance(node.ctx, ast.Store):
+            case ast.Name() | ast.Attribute() | ast.Tuple() if is_stored(node):
                 parent = source.parents[node]
                 if isinstance(parent, ast.Tuple):
-                    waiting.append(
-                        (source, parent, (*items, [*map(id, parent.elts)].index(id(node))))
-                    )
+                    waiting.append((source, parent, (*items, parent.elts.index(node))))
                 elif isinstance(parent, ast.AugAssign):
                     found[source, parent] = None
                 elif set_to := getattr(parent, "iter", None) or getattr(parent, "value", None):
@@ -62,17 +62,13 @@ def producers(flow: Flow, source: Source, value: ast.AST) -> list[Node]:
                 waiting += [(*each, items) for each in results]
             case ast.Call(func=called, args=arguments):
                 found[source, node] = None
-                is_method = isinstance(called, ast.Attribute) and not is_of_a_framework(
-                    source, node
-                )
-                inputs = [getattr(called, "value", node)] if is_method else arguments[:1]
+                is_function = receiver(node) is called or is_of_a_framework(source, node)
+                inputs = arguments[:1] if is_function else [receiver(node)]
                 if not FILLS.fullmatch(last_name(node)):
                     waiting += [(source, each, items) for each in inputs]
             case ast.BinOp(left=inner) | ast.Subscript(value=inner):
                 found[source, node] = None
-                waiting += [
-                    (source, each, items) for each in (inner, getattr(node, "right", inner))
-                ]
+                waiting += [(source, inner, items), (source, getattr(node, "right", inner), items)]
             case ast.List(elts=parts) | ast.Tuple(elts=parts):
                 found[source, node] = None
                 waiting += [(source, part, items) for part in parts]
@@ -87,8 +83,10 @@ def producers(flow: Flow, source: Source, value: ast.AST) -> list[Node]:
 
 def _results(flow: Flow, source: Source, call: ast.Call) -> list[Node]:
     """What a function of the user's returns, or the items of a dataset's class."""
+    if is_of_a_framework(source, call):
+        return []
     results = []
-    for owner, function in [] if is_of_a_framework(source, call) else flow.nodes(ast.FunctionDef):
+    for owner, function in flow.nodes(ast.FunctionDef):
         named = owner.parents[function] if function.name == "__getitem__" else function
         if getattr(named, "name", "") == last_name(call):
             results += [(each.source, each.node) for each in result_definitions(owner, function)]
@@ -108,7 +106,7 @@ def keeps_each_example(node: ast.AST) -> bool:
     return last_name(node) in SAME_VALUES | _TAKES_ROWS
 
 
-def prepared_alike(edited: Edited, calls: list[Use]) -> Iterator[str]:
+def prepared_alike(edited: EditedTensors, calls: list[Use]) -> Iterator[str]:
     """A doubt for each step that prepares the input of only some calls of a model."""
     steps: dict[ast.AST, list[Node]] = {}
     for call in calls:

@@ -10,18 +10,26 @@ from suture.evidence.facets.identity import Identities
 from suture.evidence.operations import operation_name
 from suture.evidence.places import call_place
 from suture.fix.choices import input_size
-from suture.fix.shapes.values.edited import ONLY_THE_SHAPE, RESHAPES, SAME_VALUES, Edited, number
-from suture.fix.shapes.values.flow import IN_PLACE, INDEXED, SHOWN
-from suture.fix.shapes.values.models import starts_untrained, used_as_a_whole
+from suture.fix.shapes.values.edited_tensors import EditedTensors
+from suture.fix.shapes.values.layer_users import starts_untrained, used_as_a_whole
 from suture.fix.shapes.values.outputs import readers_suit_the_output, repaired_objectives
 from suture.fix.shapes.values.producers import FILLS, keeps_each_example, producers
+from suture.fix.shapes.values.use_kinds import (
+    IN_PLACE,
+    INDEXED,
+    ONLY_THE_SHAPE,
+    RESHAPES,
+    SAME_VALUES,
+    SHOWN,
+    number,
+    sizes_in,
+)
 from suture.probe.evidence.dataflow import Call, Node
 from suture.probe.evidence.losses import LossCall
 from suture.source import uses
-from suture.source.files import Source
 from suture.source.names import assigned_value
 from suture.source.syntax import call_argument, last_name, statement_of
-from suture.source.uses import LOOPED
+from suture.source.uses import LOOPED, Use
 
 _MOVES_AXES = re.compile(r"transpose|permute|flatten|squeeze", re.IGNORECASE)
 _KEEPS_THE_COLUMNS = {"mean", "std", "sin", "cos", "tanh", "clip", "clamp", "arange", "linspace"}
@@ -29,7 +37,7 @@ _IMAGES = re.compile(r"(Fashion)?MNIST|CIFAR\d+|ImageFolder")
 _COUNTS = ("eye", "one_hot", "randint", "zeros", "ones", "rand", "randn", "view", "reshape")
 
 
-def input_is_as_meant(edited: Edited) -> Iterator[str]:
+def input_is_as_meant(edited: EditedTensors) -> Iterator[str]:
     """Nothing in the program picks or joins the features that the layer is made to fit."""
     proposal, run = edited.proposal, edited.run
     for change in proposal.earlier_changes.values():
@@ -44,7 +52,10 @@ def input_is_as_meant(edited: Edited) -> Iterator[str]:
     if not resized:
         yield "the resized layer was not seen to run"
     for call, old, new in resized:
-        assert isinstance(old, int) and isinstance(new, int)
+        if not (isinstance(old, int) and isinstance(new, int)):
+            yield "the layer's input size is not known"
+            continue
+        yield from _old_size_has_no_name(edited, old)
         path = _since_the_last_layer(edited, call)
         is_flat = any(
             operation_name(node) in RESHAPES and len(node.shape or []) == 2 for node in path
@@ -73,7 +84,15 @@ def input_is_as_meant(edited: Edited) -> Iterator[str]:
     yield from starts_untrained(edited)
 
 
-def _since_the_last_layer(edited: Edited, call: Call) -> list[Node]:
+def _old_size_has_no_name(edited: EditedTensors, old: int) -> Iterator[str]:
+    """A constant that the layer no longer takes says what size the data is meant to have."""
+    for source, assignment in edited.nodes(ast.Assign):
+        is_dropped = last_name(assignment.targets[0]) in edited.proposal.removed
+        if is_dropped and number(assignment.value) == old:
+            yield edited.has(source, assignment, "the data may be meant to have that size")
+
+
+def _since_the_last_layer(edited: EditedTensors, call: Call) -> list[Node]:
     graph = edited.graph
 
     def step(each: int) -> list[int]:
@@ -84,7 +103,7 @@ def _since_the_last_layer(edited: Edited, call: Call) -> list[Node]:
     return [graph[each] for each in sorted(graph.reach(call.inputs[:1], step)) if step(each)]
 
 
-def _width_is_kept(edited: Edited, call: Call, path: list[Node]) -> Iterator[str]:
+def _width_is_kept(edited: EditedTensors, call: Call, path: list[Node]) -> Iterator[str]:
     graph, rank = edited.graph, len(edited.graph[call.inputs[0]].shape or [])
     axis = 1 - rank if "in_channels" in edited.run.layers[call.layer].options else -1
     for node in path:
@@ -101,7 +120,7 @@ def _only_adds_an_axis(shapes: list[list[int | None]]) -> bool:
     return len(shapes[0]) > len(shapes[1]) and shapes[0][-1] == 1
 
 
-def _inputs_producers(edited: Edited, call: Call) -> list[uses.Node]:
+def _inputs_producers(edited: EditedTensors, call: Call) -> list[uses.Node]:
     *_, model = edited.run.calls_around(call.id)
     at = call_place(edited.run, model)
     given = getattr(at.syntax, "args", [])[:1] if at else []
@@ -114,7 +133,7 @@ def _crops(step: ast.AST) -> bool:
     return is_cut or last_name(step).lower() in ("interpolate", "resize", "pad", "narrow")
 
 
-def _data_is_whole(edited: Edited, call: Call, old: int, new: int) -> Iterator[str]:
+def _data_is_whole(edited: EditedTensors, call: Call, old: int, new: int) -> Iterator[str]:
     graph, steps = edited.graph, _inputs_producers(edited, call)
     is_swapped = "swap" in edited.proposal.repair.summary  # the next layer confirms the two sizes
     for source, step in [] if is_swapped else steps:
@@ -136,38 +155,32 @@ def _data_is_whole(edited: Edited, call: Call, old: int, new: int) -> Iterator[s
         rows = {(graph[n].shape or [0])[0] for n in own if not graph.inputs(n)}
         labels = graph.ancestors(each.labels for each in edited.run.all(LossCall)[:1])
         for node in (graph[n] for n in labels - own if not graph.inputs(n)):
-            if (
-                len(node.shape or []) > 1
-                and (node.shape or [])[1:] != [1]
-                and (node.shape or [])[0] in rows
-            ):
+            shape = node.shape or []
+            if len(shape) > 1 and shape[1:] != [1] and shape[0] in rows:
                 yield edited.computes(node, "those features may be missing from the input")
 
 
-def _old_size_is_alone(edited: Edited, old: int) -> Iterator[str]:
+def _old_size_is_alone(edited: EditedTensors, old: int) -> Iterator[str]:
     """Nothing else in the program has the size that the layer had. A 1 says nothing."""
     if old == 1:
         return
     for source, call in edited.calls(*_COUNTS):
-        sizes = [size for each in call.args for size in getattr(each, "elts", [each])]
+        sizes = sizes_in(call)
         sizes = sizes[1:] if len(sizes) > 1 else sizes
         if any(number(assigned_value(source, size)) == old for size in sizes):
             yield edited.has(source, call, f"may count on the old size, {old}")
-    lists: list[tuple[Source, ast.List | ast.Tuple]]
-    lists = [*edited.nodes(ast.List), *edited.nodes(ast.Tuple)]
-    for source, names in lists:
-        is_text = all(isinstance(getattr(each, "value", 0), str) for each in names.elts)
-        if is_text and len(names.elts) == old:
+    for source, names in edited.nodes(ast.List, ast.Tuple):
+        items = vars(names)["elts"]
+        if len(items) == old and all(isinstance(getattr(each, "value", 0), str) for each in items):
             yield edited.has(source, names, f"may count on the old size, {old}")
 
 
-def classes_are_as_meant(edited: Edited) -> Iterator[str]:
+def classes_are_as_meant(edited: EditedTensors) -> Iterator[str]:
     """One-hot rows are too wide if the classes count from 1, and too narrow if one is absent."""
     old = edited.proposal.finding.details.objective.width
-    is_literal = any(str(old) == token for token in edited.proposal.removed)
-    if not is_literal or any(
-        abs((each.width or 0) - old) == 1 for each in repaired_objectives(edited)
-    ):
+    is_literal = str(old) in edited.proposal.removed
+    is_off_by_one = any(abs((each.width or 0) - old) == 1 for each in repaired_objectives(edited))
+    if is_off_by_one or not is_literal:
         yield f"the model may be right to have {old} classes, and the labels' width be wrong"
     for source, call in edited.calls("to_categorical", "get_dummies"):
         if last_name(call) == "get_dummies" or not call_argument(call, "num_classes", 1):
@@ -176,7 +189,7 @@ def classes_are_as_meant(edited: Edited) -> Iterator[str]:
     yield from readers_suit_the_output(edited)
 
 
-def ids_count_from_one(edited: Edited) -> Iterator[str]:
+def ids_count_from_one(edited: EditedTensors) -> Iterator[str]:
     """The table has the length of a vocabulary that starts at 1, and all ids come from that."""
     for source, plus_one in edited.written():
         size = assigned_value(source, getattr(plus_one, "left", ast.Constant(0)))
@@ -195,17 +208,7 @@ def ids_count_from_one(edited: Edited) -> Iterator[str]:
                 yield f"`{ast.unparse(size)}` is not the length of a vocabulary that counts from 1"
                 continue
         for use in edited.uses([(source, vocabulary)], lambda use: use.how in ("len", INDEXED)):
-            is_padded = (
-                use.how in ("pad_sequences", "pad_sequence")
-                and use.value in vars(use.node)["args"][:1]
-            )
-            is_plain = use.node is plus_one or use.how in SAME_VALUES | {SHOWN} or is_padded
-            is_joined = use.how == "+" and "[0] *" in ast.unparse(use.node)
-            if not (
-                is_plain
-                or is_joined
-                or (use.how == "get" and ast.unparse(use.node).endswith(", 0)"))
-            ):
+            if use.node is not plus_one and not _keeps_zero_for_padding(use):
                 yield edited.counts_on(use, "the ids or the size as they were")
         for use in edited.uses(edited.variables(source, ids.args[0])):
             if use.how not in ONLY_THE_SHAPE | {SHOWN} and use.value not in ast.walk(vocabulary):
@@ -216,7 +219,15 @@ def ids_count_from_one(edited: Edited) -> Iterator[str]:
     yield from starts_untrained(edited)
 
 
-def new_tokens_are_trained(edited: Edited) -> Iterator[str]:
+def _keeps_zero_for_padding(use: Use) -> bool:
+    text = ast.unparse(use.node)
+    if use.how in ("pad_sequences", "pad_sequence"):
+        return use.value in vars(use.node)["args"][:1]
+    is_filled = (use.how == "+" and "[0] *" in text) or (use.how == "get" and text.endswith(", 0)"))
+    return is_filled or use.how in SAME_VALUES | {SHOWN}
+
+
+def new_tokens_are_trained(edited: EditedTensors) -> Iterator[str]:
     """A new token is an ordinary one, and its row does not stay as it is drawn."""
     for source, call in edited.calls("add_special_tokens"):
         if re.search(r"(pad|eos|bos|mask|unk)_token", ast.unparse(call)):

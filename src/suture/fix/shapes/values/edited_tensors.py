@@ -9,26 +9,23 @@ from suture.evidence.operations import operation_name
 from suture.evidence.other_files import files_that_ran
 from suture.evidence.places import call_place, is_called_by_user, place
 from suture.fix.proposal import Proposal
-from suture.fix.shapes.values.flow import RUNS_A_MODEL, Flow, bindings
+from suture.fix.shapes.program import quoted
+from suture.fix.shapes.sites import is_at
+from suture.fix.shapes.values.tensor_uses import Flow, bindings
+from suture.fix.shapes.values.use_kinds import RUNS_A_MODEL
 from suture.probe.evidence import dataflow
 from suture.probe.evidence.stream import Site
 from suture.probe.evidence.training import Fit
 from suture.source.changes import Change
-from suture.source.files import Source, span
-from suture.source.syntax import last_name, own_nodes, statement_at, statement_of
+from suture.source.files import Source
+from suture.source.syntax import is_of_self, last_name, own_nodes, statement_at, statement_of
 from suture.source.uses import Node, Use
 
-# These keep the values of a tensor and the order of its axes.
-SAME_VALUES = {"data", "detach", "cpu", "cuda", "to", "numpy", "float", "double", "clone", "copy"}
-SAME_VALUES |= {"contiguous", "array", "asarray", "convert_to_numpy", "item", "tolist", "astype"}
-SAME_VALUES |= {"cat", "concat", "concatenate", "vstack", "tensor", "as_tensor", "from_numpy"}
-RESHAPES = {"view", "reshape", "flatten", "ravel", "squeeze", "unsqueeze"}
-ONLY_THE_SHAPE = {"shape", "size", "dim", "ndim", "dtype", "device", "len", "numel"}
-ONLY_THE_SHAPE |= {"ones_like", "zeros_like"}
+_CONTAINERS = ("Sequential", "OrderedDict", "ModuleDict", "ModuleList")
 _OPERATIONS = (ast.Call, ast.BinOp, ast.Subscript)
 
 
-class Edited(Flow):
+class EditedTensors(Flow):
     def __init__(self, proposal: Proposal) -> None:
         super().__init__(proposal.sources)
         self.proposal, self.run, self.graph = proposal, proposal.last, proposal.last.graph
@@ -47,12 +44,21 @@ class Edited(Flow):
 
     def computed(self, *operations: str) -> list[dataflow.Node]:
         """The results of these operations in the statements of the repair."""
-        return [
-            node
-            for node in self.graph.nodes.values()
-            if operation_name(node) in operations
-            and any(is_at(node.site, *each) for each in self.statements)
-        ]
+        nodes = (node for node in self.graph.nodes.values() if operation_name(node) in operations)
+        return [node for node in nodes if self.holds(node.site)]
+
+    def holds(self, site: Site | None) -> bool:
+        """Whether a site is in the statements of the repair."""
+        return any(is_at(site, *each) for each in self.statements)
+
+    def layer_of(self, node: dataflow.Node) -> dataflow.Layer | None:
+        call = self.run.calls.get(node.call)
+        return self.run.layers[call.layer] if call else None
+
+    def is_own(self, node: dataflow.Node) -> bool:
+        """Whether the program's own code computes it, and not a library's layer."""
+        layer = self.layer_of(node)
+        return layer is None or layer.user_defined
 
     def was_recorded(self, use: Use) -> bool:
         """Whether the graph holds the operations of the statement with a use."""
@@ -73,11 +79,9 @@ class Edited(Flow):
                     if last_name(called) in (*RUNS_A_MODEL, "fit", "evaluate"):
                         called = getattr(called, "value", called)
                     values += self.variables(at.source, called)
-        if any(
-            fit.model == layer.id for fit in self.run.all(Fit)
-        ):  # Keras gives it to its callbacks
-            members = self.nodes(ast.Attribute)
-            values += [each for each in members if ast.unparse(each[1]) == "self.model"]
+        if any(fit.model == layer.id for fit in self.run.all(Fit)):
+            # Keras gives it to its callbacks.
+            values += [each for each in self.attributes("model") if is_of_self(each[1])]
         found = self.model_uses((source, node) for source, node in values if source and node)
         for source, owner in self.nodes(ast.ClassDef):
             has_run = source in self.run.derived(files_that_ran)
@@ -92,7 +96,7 @@ class Edited(Flow):
         return self.members(source, read, ast.Store) if isinstance(read, ast.Attribute) else []
 
     def uses_around(self, call: int) -> Iterator[tuple[dataflow.Layer, list[Use]]]:
-        """The same for each layer around a call, without being listed in the next of them."""
+        """The uses of each layer around a call, without being listed in the next of them."""
         layers = [self.run.layers[each.layer] for each in self.run.calls_around(call)]
         for layer in layers:
             yield layer, [use for use in self.layer_uses(layer) if not self.lists(use, layers)]
@@ -100,52 +104,17 @@ class Edited(Flow):
     def lists(self, use: Use, containers: Iterable[dataflow.Layer]) -> bool:
         statement = statement_of(use.source, use.node) or use.node
         is_made_there = any(is_at(each.made, use.source, statement) for each in containers)
-        return (
-            use.how in ("Sequential", "OrderedDict", "ModuleDict", "ModuleList") and is_made_there
-        )
+        return use.how in _CONTAINERS and is_made_there
 
     def counts_on(self, use: Use, what: str) -> str:
         shown = use.value if isinstance(use.node, (ast.stmt, ast.FormattedValue)) else use.node
         return self.has(use.source, shown, f"may count on {what}")
 
     def has(self, source: Source, node: ast.AST, reason: str) -> str:
-        text = ast.unparse(node).partition("\n")[0]
-        return f"{self.proposal.where(source, node)} has `{text}`, and {reason}"
+        return quoted(self.proposal.where(source, node), node, reason)
 
     def computes(self, node: dataflow.Node, reason: str) -> str:
         at = place(self.run.sources, node.site, node.op) if node.site else None
         if at and at.source and at.syntax:
             return self.has(at.source, at.syntax, reason)
         return f"the model applies `{node.op}`, and {reason}"
-
-
-def is_at(site: Site | None, source: Source, node: ast.AST) -> bool:
-    first, _, last, _ = span(node)
-    return site is not None and site.file == source.path and first <= site.line <= last
-
-
-def number(node: ast.AST | None) -> float | None:
-    match node:
-        case ast.Constant(value=int(value) | float(value)):
-            return value
-        case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int(value) | float(value))):
-            return -value
-    return None
-
-
-def axis_of(use: Use) -> float | None:
-    """The axis that a reduction is given, as its last number or by keyword. NaN if it is a name."""
-    given = [k.value for k in getattr(use.node, "keywords", []) if k.arg in ("dim", "axis")]
-    others = [each for each in getattr(use.node, "args", []) if each is not use.value]
-    given += others[1:] if use.how in ("topk", "top_k") else others
-    if not given:
-        return None
-    axis = number(given[0])
-    return float("nan") if axis is None else axis
-
-
-def other_operand(use: Use) -> ast.AST | None:
-    """That of an operator or a comparison, or the first other argument of a call."""
-    children = (each for each in ast.iter_child_nodes(use.node) if isinstance(each, ast.expr))
-    skipped = (use.value, getattr(use.node, "func", None))
-    return next((each for each in children if each not in skipped), None)

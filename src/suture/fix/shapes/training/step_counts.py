@@ -5,9 +5,10 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from suture.fix.proposal import Proposal, names_in
+from suture.fix.proposal import Proposal
 from suture.fix.shapes.program import SHOWN, Program
 from suture.source import uses
+from suture.source.syntax import names_in
 
 _OF_A_COUNT = {*SHOWN, "range()", "trange()", "fit()", "evaluate()"}
 _MAKES_A_BATCH = {"zeros", "ones", "full", "arange", "reshape", "view", "rand", "randn", "eye"}

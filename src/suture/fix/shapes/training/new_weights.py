@@ -12,17 +12,28 @@ from suture.evidence.facets import facets
 from suture.evidence.facets.gradient_flow import gradient_flow
 from suture.evidence.facets.identity import Identities
 from suture.evidence.places import call_stack
-from suture.fix.proposal import Proposal, names_in
-from suture.fix.shapes.program import Program
-from suture.fix.shapes.training import moves
-from suture.fix.shapes.training.edited import Edited, function_name, is_own, receiver
+from suture.fix.proposal import Proposal
+from suture.fix.shapes.program import Program, RepairedProgram
+from suture.fix.shapes.sites import is_at
+from suture.fix.shapes.training import repeated_code
+from suture.fix.shapes.training.model_parts import is_part
+from suture.fix.shapes.writes import changing, free_variables, is_set_in_part
 from suture.probe.evidence.losses import LossCall
 from suture.probe.evidence.training import Backward, Optimiser
 from suture.rules.steps.helpers.unoptimised_repairs import NotRecompiled, OptimiserMadeTooEarly
 from suture.rules.steps.untracked_weight import ConvertedParameter
 from suture.source import uses
 from suture.source.files import Source
-from suture.source.syntax import call_argument, last_name, statement_of
+from suture.source.syntax import (
+    call_argument,
+    function_name,
+    is_of_self,
+    is_stored,
+    last_name,
+    names_in,
+    receiver,
+    statement_of,
+)
 from suture.source.uses import Node
 
 _WHAT = "weights that do not train"
@@ -32,26 +43,20 @@ _WEIGHTS = re.compile(
 )
 _WALKS = r"(named_)?(modules|children|parameters|buffers)|apply|requires_grad_"
 _OF_ALL_WEIGHTS = re.compile(r"(Adam\w*|SGD|RMSprop|Ada\w+|clip_grad_\w+|print|len)\(\)")
-_HOLDS_LAYERS = {
-    uses.LOOPED,
-    uses.UNKNOWN,
-    ".values",
-    ".items",
-    "enumerate()",
-    "zip()",
-    "reversed()",
-}
+_HOLDS_LAYERS = {uses.LOOPED, uses.UNKNOWN, ".values", ".items"}
+_HOLDS_LAYERS |= {"enumerate()", "zip()", "reversed()"}
+_OF_LAYERS = {uses.CALLED, uses.COMPARED, uses.COMPUTED, "len()", ".keys"}
 _STARTS = re.compile(r"zeros|ones|random|normal|uniform|init", re.IGNORECASE)
 
 
-def woken(program: Edited) -> set[int]:
+def woken(program: RepairedProgram) -> set[int]:
     """The weights that train with the repair, and did not without it."""
     before, after = program.proposal.before, program.process
     earlier, old = Identities(before, after).weights, before.derived(facets).trained
     return {number for number in after.derived(facets).trained if earlier.get(number) not in old}
 
 
-def meant_to_stay(program: Edited) -> Iterator[str]:
+def meant_to_stay(program: RepairedProgram) -> Iterator[str]:
     """Where other weights train anyway, these may be loaded, set by hand or left out of a save."""
     process, new = program.process, woken(program)
     trained = process.derived(facets).trained
@@ -66,42 +71,34 @@ def meant_to_stay(program: Edited) -> Iterator[str]:
     learning = {number for each in passes for number in labels & each.analysis.live}
     if graph.weights_among(graph.ancestors(learning)) & new:
         yield "the weights that give the labels of a loss would train too"
-    for source, node in program.named(_WRITES):
+    for source, node in program.attributes_like(_WRITES):
         origins = program.behind(source, node.value) if isinstance(node.value, ast.Name) else []
         setters = (statement_of(owner, store) or store for owner, store in origins)
-        code = [
-            source.parents[node],
-            *(getattr(x, "iter", getattr(x, "value", x)) for x in setters),
-        ]
+        code = [getattr(each, "iter", getattr(each, "value", each)) or each for each in setters]
+        code.append(source.parents[node])
         is_of_weights = any(_WEIGHTS.fullmatch(name) for each in code for name in names_in(each))
         if is_of_weights or not node.attr.endswith("_"):
             yield program.counts_on(source, node, _WHAT)
-    for source, node in program.named("weight|bias|data"):
+    for source, node in program.attributes_like("weight|bias|data"):
         value = getattr(statement_of(source, node), "value", node)
         is_tied = last_name(value) == "weight" and isinstance(value, ast.Attribute)
-        is_set = not isinstance(node.ctx, ast.Load) or _is_set_in_part(source, node)
-        if is_set and not (is_own(node) or is_tied):
+        is_set = not isinstance(node.ctx, ast.Load) or is_set_in_part(source, node)
+        if is_set and not (is_of_self(node) or is_tied):
             yield program.counts_on(source, node, _WHAT)
     for source, call in program.calls("state_dict", "save_weights"):
-        if program.is_part(source, receiver(call)):
+        if is_part(program, source, receiver(call)):
             yield f"{program.where(source, call)} saves only a part of the model"
 
 
-def _is_set_in_part(source: Source, node: ast.AST) -> bool:
-    user = source.parents[node]
-    return isinstance(user, ast.Subscript) and isinstance(user.ctx, ast.Store)
-
-
 def doubts_of_registering(proposal: Proposal) -> Iterator[str]:
-    program, details = Edited(proposal), proposal.finding.details
+    program, details = RepairedProgram(proposal), proposal.finding.details
     yield from meant_to_stay(program)
     yield from _walks(program)
     assignments = [(s, each) for s, each in proposal.new_statements if isinstance(each, ast.Assign)]
     for source, assignment in assignments:
         target, value = assignment.targets[0], assignment.value
-        stores = [(s, n) for s, n in program.named(last_name(target)) if type(n.ctx) is ast.Store]
-        for owner, store in (each for each in stores if each[1] is not target):
-            yield program.counts_on(owner, store, "a plain attribute")
+        others = [(s, n) for s, n in program.attributes(last_name(target)) if n is not target]
+        yield from program.none_of([(s, n) for s, n in others if is_stored(n)], "a plain attribute")
         if last_name(value).startswith("Module"):
             yield from _only_called(program, [(source, target)])
             yield from _made_elsewhere(program)
@@ -127,16 +124,14 @@ def _more_than_a_start(details: ConvertedParameter) -> Iterator[str]:
         if isinstance(node, ast.BinOp):
             factor = node.right if details.parameter in ast.walk(node.left) else node.left
             is_number = not names_in(factor) or re.search(r"sqrt|0\.5", ast.unparse(factor))
-            is_factor = isinstance(node.op, ast.Mult) or (
-                type(node.op) is ast.Div and factor is node.right
-            )
-            if not (is_number and is_factor):
+            is_divisor = isinstance(node.op, ast.Div) and factor is node.right
+            if not (is_number and (is_divisor or isinstance(node.op, ast.Mult))):
                 yield f"`{ast.unparse(factor)}` may be meant to apply in each forward pass"
 
 
-def _walks(program: Edited) -> Iterator[str]:
+def _walks(program: RepairedProgram) -> Iterator[str]:
     """What a model newly lists is reached by all code that goes over the whole of it."""
-    for source, node in program.named(_WALKS):
+    for source, node in program.attributes_like(_WALKS):
         call = source.parents[node]
         if last_name(node.value) != "self" and node.attr == "apply" and not _takes_a_function(call):
             continue
@@ -154,27 +149,30 @@ def _takes_a_function(call: ast.AST) -> bool:
     return len(getattr(call, "args", ())) == 1
 
 
-def _reaches(program: Edited, source: Source, node: ast.AST) -> str:
+def _reaches(program: RepairedProgram, source: Source, node: ast.AST) -> str:
     return f"{program.where(source, node)} goes over the whole model, and would reach this part too"
 
 
-def _only_called(program: Edited, containers: list[Node]) -> Iterator[str]:
+def _only_called(program: RepairedProgram, containers: list[Node]) -> Iterator[str]:
     """A constructor fills the container, and its layers are only called."""
-    seen: set[ast.AST] = set()
-    while found := [use for use in program.uses(containers) if use.node not in seen]:
-        seen.update(use.node for use in found)
-        containers = []
-        for use in found:
-            is_filled = use.how in (".append", ".extend") or _is_set_in_part(use.source, use.value)
-            if is_filled and function_name(use.source, use.node) == "__init__":
-                continue
-            if use.how in _HOLDS_LAYERS and not is_filled:
-                containers += program.made_of(use)
-            elif use.how not in (uses.CALLED, uses.COMPARED, uses.COMPUTED, "len()", ".keys"):
-                yield program.counts_on(use.source, use.node, _WHAT)
+
+    def layers(use: uses.Use) -> list[Node]:
+        return program.made_of(use) if use.how in _HOLDS_LAYERS and not _fills(use) else []
+
+    for use in program.follow(containers, layers):
+        if _fills(use):
+            is_plain = function_name(use.source, use.node) == "__init__"
+        else:
+            is_plain = use.how in _HOLDS_LAYERS | _OF_LAYERS
+        if not is_plain:
+            yield program.counts_on(use.source, use.node, _WHAT)
 
 
-def _made_elsewhere(program: Edited) -> Iterator[str]:
+def _fills(use: uses.Use) -> bool:
+    return use.how in (".append", ".extend") or is_set_in_part(use.source, use.value)
+
+
+def _made_elsewhere(program: RepairedProgram) -> Iterator[str]:
     """Each layer in the container is made by its owner's constructor, and is not frozen."""
     before, names = program.proposal.before, set(program.proposal.finding.weights)
     named = [w for w in before.weights.values() if names & set(before.weight_names([w.id]))]
@@ -198,13 +196,11 @@ def doubts_of_hoisting(proposal: Proposal) -> Iterator[str]:
     found = old.uses(made)
     calls = [use for use in found if use.how == uses.CALLED]
     yield from old.only((use for use in found if use not in calls[:1]), (), "new weights each time")
-    yield from moves.changing_inputs(old, constructor.source, constructor.syntax)
-    program = Edited(proposal)
+    yield from changing(old, free_variables(constructor.source, constructor.syntax))
+    program = RepairedProgram(proposal)
     process, graph = program.process, program.process.graph
-    lines = {(source.path, statement.lineno) for source, statement in proposal.new_statements}
-    layers = {
-        n for n, x in process.layers.items() if x.made and (x.made.file, x.made.line) in lines
-    }
+    new = proposal.new_statements
+    layers = {n for n, x in process.layers.items() if any(is_at(x.made, *each) for each in new)}
     used = graph.ancestors(loss for each in process.all(Backward) for loss in each.losses)
     runs = [c for c in process.calls.values() if c.layer in layers and used.intersection(c.outputs)]
     counts = Counter((call.layer, [*process.calls_around(call.id)][-1].id) for call in runs)
@@ -218,7 +214,7 @@ def doubts_of_hoisting(proposal: Proposal) -> Iterator[str]:
             yield "the layer is at an end of the model, and may be meant as a random projection"
 
 
-def feeds_a_layer(program: Edited, nodes: set[int]) -> bool:
+def feeds_a_layer(program: RepairedProgram, nodes: set[int]) -> bool:
     """Whether a layer with weights gets what is computed from these nodes."""
     process = program.process
     later, owners = process.graph.descendants(nodes), {w.layer for w in process.weights.values()}
@@ -226,20 +222,18 @@ def feeds_a_layer(program: Edited, nodes: set[int]) -> bool:
 
 
 def doubts_of_optimiser(proposal: Proposal) -> Iterator[str]:
-    program, details = Edited(proposal), proposal.finding.details
+    program, details = RepairedProgram(proposal), proposal.finding.details
     if isinstance(details, NotRecompiled):
-        yield from moves.doubts_of_compiling(program)
+        yield from repeated_code.doubts_of_compiling(program)
         return
     yield from meant_to_stay(program)
-    for source, node in program.named("add_param_group"):
-        yield program.counts_on(source, node, "an optimiser that lacks these weights")
+    yield from program.none_of(
+        program.attributes("add_param_group"), "an optimiser that lacks these weights"
+    )
     if isinstance(details, OptimiserMadeTooEarly):
-        yield from moves.doubts_of_a_later_optimiser(proposal)
+        yield from repeated_code.doubts_of_a_later_optimiser(proposal)
         return
-    held = {
-        name
-        for each in program.process.all(Optimiser)
-        for name in program.process.weight_names(each.weights)
-    }
+    process = program.process
+    held = {name for each in process.all(Optimiser) for name in process.weight_names(each.weights)}
     if lost := set(proposal.before.weight_names(details.record.weights)) - held:
         yield f"no optimiser would have {listing(sorted(lost))}"

@@ -7,12 +7,23 @@ import re
 from collections.abc import Iterator
 
 from suture.evidence.facets import facets
-from suture.fix.proposal import Proposal, names_in
-from suture.fix.shapes.training import cuts, modes, weights
-from suture.fix.shapes.training.edited import Edited, function_name, is_own
+from suture.fix.proposal import Proposal
+from suture.fix.shapes.mode_users import statistics_by_hand
+from suture.fix.shapes.program import RepairedProgram
+from suture.fix.shapes.sites import is_at
+from suture.fix.shapes.training import gradient_cuts, new_weights
 from suture.source.files import Source, span
 from suture.source.loops import ancestors_in_scope
-from suture.source.syntax import call_argument, enclosing, last_name, scope_of, statement_of
+from suture.source.syntax import (
+    call_argument,
+    enclosing,
+    function_name,
+    is_of_self,
+    last_name,
+    names_in,
+    scope_of,
+    statement_of,
+)
 from suture.source.use_def import reads_of_value
 
 # Between two layers, these keep the meaning of what they get.
@@ -26,7 +37,7 @@ _OF_ANY_PART = {"parameters", "named_parameters", "requires_grad_", "trainable",
 
 
 def doubts_of_operation(proposal: Proposal) -> Iterator[str]:
-    program, details = Edited(proposal), proposal.finding.details
+    program, details = RepairedProgram(proposal), proposal.finding.details
     if details.operation == "masked_fill":
         if not _hides_the_right_places(program, details.source, details.call):
             yield "nothing shows that the mask hides padding or the future, and never a whole row"
@@ -36,7 +47,7 @@ def doubts_of_operation(proposal: Proposal) -> Iterator[str]:
 
 
 def doubts_of_layer(proposal: Proposal) -> Iterator[str]:
-    program, details = Edited(proposal), proposal.finding.details
+    program, details = RepairedProgram(proposal), proposal.finding.details
     source, statement = details.source, details.statement
     has_weights = _LAYERS.fullmatch(details.layer_kind) is not None
     if has_weights:
@@ -48,16 +59,16 @@ def doubts_of_layer(proposal: Proposal) -> Iterator[str]:
         yield f"the result of {details.layer_kind} may be meant to be added, or for another use"
     if details.intended_name and details.intended_name not in names_in(statement.value):
         yield f"the result would replace `{details.intended_name}`, which is not its input"
-    yield from modes.statistics_by_hand(program)
-    yield from weights.meant_to_stay(program)
+    yield from statistics_by_hand(program)
+    yield from new_weights.meant_to_stay(program)
     yield from _chain(program, has_weights)
 
 
-def _chain(program: Edited, has_weights: bool) -> Iterator[str]:
+def _chain(program: RepairedProgram, has_weights: bool) -> Iterator[str]:
     process = program.process
     if any(process.weights[number].loaded for number in process.derived(facets).trained):
         yield "the model's weights were loaded, and may have been trained without this step"
-    yield from cuts.singular_gradients(program)
+    yield from gradient_cuts.singular_gradients(program)
     for source, statement in program.proposal.new_statements:
         if any(isinstance(each, ast.If) for each in ancestors_in_scope(source, statement)):
             yield f"{program.where(source, statement)} runs only under a condition"
@@ -75,28 +86,30 @@ def _chain(program: Edited, has_weights: bool) -> Iterator[str]:
         readers = {statement_of(source, n) for n in reads if n.lineno <= end} - {statement}
         if len(readers) > 1:
             yield f"{len(readers)} statements read `{name}` after it, and may need it as it was"
-        line = source.path, statement.lineno
-        nodes = process.graph.nodes.values()
-        made = {node.id for node in nodes if node.site and (node.site.file, node.site.line) == line}
-        if made and not weights.feeds_a_layer(program, made):
+        made = {
+            node.id for node in process.graph.nodes.values() if is_at(node.site, source, statement)
+        }
+        if made and not new_weights.feeds_a_layer(program, made):
             yield "the model's output would change, and other code may count on it as it is"
 
 
-def _other_routes(program: Edited, source: Source, statement: ast.stmt) -> Iterator[str]:
+def _other_routes(program: RepairedProgram, source: Source, statement: ast.stmt) -> Iterator[str]:
     """Other code that uses the same layers, as for features or for serving, would lack the step."""
     function, owner = scope_of(source, statement), enclosing(source, statement, ast.ClassDef)
     calls = (node.func for node in ast.walk(function) if isinstance(node, ast.Call))
-    layers = {last_name(each) for each in calls if isinstance(each, ast.Attribute) and is_own(each)}
+    layers = {
+        last_name(each) for each in calls if isinstance(each, ast.Attribute) and is_of_self(each)
+    }
     layers -= {getattr(each, "name", "") for each in getattr(owner, "body", ())}
-    for other, node in program.named("|".join(sorted(layers))):
+    for other, node in program.attributes(*layers):
         is_plain = getattr(other.parents[node], "attr", "") in _OF_ANY_PART
         is_set_up = "init" in function_name(other, node) or function_name(other, node) == "build"
-        is_namesake = is_own(node) and enclosing(other, node, ast.ClassDef) is not owner
+        is_namesake = is_of_self(node) and enclosing(other, node, ast.ClassDef) is not owner
         if not (is_plain or is_set_up or is_namesake or scope_of(other, node) is function):
             yield f"{program.where(other, node)} uses `{ast.unparse(node)}` without this step"
 
 
-def _hides_the_right_places(program: Edited, source: Source, call: ast.Call) -> bool:
+def _hides_the_right_places(program: RepairedProgram, source: Source, call: ast.Call) -> bool:
     """A causal mask, or the ids that an embedding takes for padding, with a finite value."""
     mask, value = call_argument(call, "mask", 0), call_argument(call, "value", 1)
     if not isinstance(mask, ast.Compare) or not isinstance(mask.ops[0], ast.Eq) or value is None:
@@ -113,7 +126,7 @@ def _hides_the_right_places(program: Edited, source: Source, call: ast.Call) -> 
     paddings = (call_argument(each, "padding_idx", 2) for _, each in program.calls("Embedding"))
     is_padding = hidden in (ast.unparse(each) for each in paddings if each)
     is_ids = any(
-        ast.unparse(mask.left) in map(ast.unparse, node.args) and is_own(node.func)
+        ast.unparse(mask.left) in map(ast.unparse, node.args) and is_of_self(node.func)
         for node in ast.walk(scope_of(source, call))
         if isinstance(node, ast.Call)
     )

@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from suture.evidence.facets import facets
 from suture.evidence.facets.gradient_flow import gradient_flow
 from suture.evidence.graph import UNTAPED, size
-from suture.evidence.places import call_stack
 from suture.evidence.process import Process
 from suture.fix.choices import other_first_loss
 from suture.fix.proposal import Proposal
-from suture.fix.shapes.training import weights
-from suture.fix.shapes.training.edited import Edited, is_on, lines_of
+from suture.fix.shapes.program import RepairedProgram
+from suture.fix.shapes.sites import is_on, lines_of
+from suture.fix.shapes.training import new_weights
 from suture.probe.evidence import dataflow as flow
 from suture.probe.evidence.losses import LossCall
 from suture.probe.evidence.training import Backward
@@ -22,7 +22,7 @@ from suture.source import uses
 from suture.source.files import Source
 from suture.source.loops import ancestors_in_scope
 from suture.source.names import qualified_name
-from suture.source.syntax import last_name, own_nodes, scope_of
+from suture.source.syntax import is_stored, last_name, own_nodes, scope_of
 
 _WHAT = "a value with no gradient"
 _SINGULAR = re.compile(r"sqrt|a(rc)?(cos|sin)|atan2|std", re.IGNORECASE)
@@ -33,10 +33,10 @@ _TAKES_TENSORS = ("torch.", "tensorflow.", "keras.", "tf_keras.", "builtins.")
 
 
 def doubts(proposal: Proposal) -> Iterator[str]:
-    program, cut = Edited(proposal), proposal.finding.details
+    program, cut = RepairedProgram(proposal), proposal.finding.details
     node = proposal.before.graph.nodes.get(cut.node_id)
     is_the_loss = node is None or (size(node) == 1 and cut.none_trains and _ends_a_loss(proposal))
-    yield from weights.meant_to_stay(program)
+    yield from new_weights.meant_to_stay(program)
     yield from _other_callers(program)
     yield from _other_takers(program)
     yield from singular_gradients(program)
@@ -48,8 +48,7 @@ def doubts(proposal: Proposal) -> Iterator[str]:
     if cut.reason in (UNTAPED, flow.DISABLED):
         yield from _newly_recorded(program)
     elif cut.reason == flow.SAMPLED:
-        for source, score in program.named("log_prob"):
-            yield program.counts_on(source, score, "a sample with no gradient")
+        yield from program.none_of(program.attributes("log_prob"), "a sample with no gradient")
     elif cut.reason in (flow.COPIED, flow.ESCAPED, flow.DETACHED):
         old = set[str]().union(*(_words(each) for _, each in proposal.old_statements))
         for word in sorted(old & _DIFFER) if cut.reason == flow.ESCAPED else []:
@@ -70,24 +69,22 @@ def _words(statement: ast.stmt) -> set[str]:
     return {last_name(node) or getattr(node, "arg", "") for node in own_nodes(statement)}
 
 
-def live_nodes(process: Process) -> set[int]:
+def _live_nodes(process: Process) -> set[int]:
     """Those that come from a weight and get a gradient."""
     passes = process.derived(gradient_flow).passes
     return set[int]().union(*(each.analysis.live for each in passes)) & process.graph.from_weights
 
 
 def _labels_get_gradient(process: Process) -> bool:
-    return not live_nodes(process).isdisjoint(loss.labels for loss in process.all(LossCall))
+    return not _live_nodes(process).isdisjoint(loss.labels for loss in process.all(LossCall))
 
 
-def singular_gradients(program: Edited) -> Iterator[str]:
+def singular_gradients(program: RepairedProgram) -> Iterator[str]:
     """An unguarded root, say, has an infinite gradient at values that a trial may not meet."""
-    graph = program.process.graph
-    old = {
-        (x.op, x.site and x.site.function)
-        for x in map(program.proposal.before.graph.__getitem__, live_nodes(program.proposal.before))
-    }
-    for node in map(graph.__getitem__, sorted(live_nodes(program.process))):
+    graph, before = program.process.graph, program.proposal.before
+    earlier = (before.graph[number] for number in _live_nodes(before))
+    old = {(node.op, node.site.function) for node in earlier if node.site}
+    for node in (graph[number] for number in sorted(_live_nodes(program.process))):
         is_new = node.site is not None and (node.op, node.site.function) not in old
         if not is_new or not _SINGULAR.fullmatch(node.op.strip("_")):
             continue
@@ -97,28 +94,24 @@ def singular_gradients(program: Edited) -> Iterator[str]:
                     yield f"{program.where(source, call)} may get an infinite gradient"
 
 
-def _several_paths(program: Edited) -> Iterator[str]:
+def _several_paths(program: RepairedProgram) -> Iterator[str]:
     """One of two calls may give a target, and one of two terms may take the value as a constant."""
     before, cut = program.proposal.before, program.proposal.finding.details
     graph, first = before.graph, before.graph[cut.node_id]
     line = first.site and (first.site.file, first.site.line)
     for backward in before.all(Backward):
         nodes = (graph[number] for number in graph.ancestors(backward.losses) & graph.from_weights)
-        sites = {
-            n.site
-            for n in nodes
-            if n.op == first.op and n.site and (n.site.file, n.site.line) == line
-        }
-        if len({tuple(call_stack(site.caller))[:1] for site in sites if site}) > 1:
+        sites = (node.site for node in nodes if node.op == first.op and node.site)
+        if len({site.caller for site in sites if (site.file, site.line) == line}) > 1:
             yield "several calls would get a gradient, and one may be meant to have none"
-    new = weights.woken(program)
+    new = new_weights.woken(program)
     terms = program.process.derived(facets).terms
     shared = [number for number in new if sum(number in term.reached for term in terms) > 1]
     if new and len(shared) == len(new):
         yield "several terms of the loss would give a gradient, and one may be meant to give none"
 
 
-def _own_target(program: Edited) -> Iterator[str]:
+def _own_target(program: RepairedProgram) -> Iterator[str]:
     """Outside a model, a difference of two results of the same weights is that from a target."""
     process, graph = program.process, program.process.graph
 
@@ -126,10 +119,10 @@ def _own_target(program: Edited) -> Iterator[str]:
         return [user for user in graph.consumers[number] if (number, "") in graph.edges(user)]
 
     start = (
-        node for weight in weights.woken(program) for node in graph.weight_nodes.get(weight, ())
+        node for weight in new_weights.woken(program) for node in graph.weight_nodes.get(weight, ())
     )
-    reached = graph.reach(start, with_gradient) & live_nodes(process)
-    for node in map(graph.__getitem__, reached):
+    reached = graph.reach(start, with_gradient) & _live_nodes(process)
+    for node in (graph[number] for number in reached):
         is_in_model = any(
             process.layers[x.layer].role != "loss" for x in process.calls_around(node.call)
         )
@@ -138,7 +131,7 @@ def _own_target(program: Edited) -> Iterator[str]:
             yield "both sides of a difference would get a gradient, and one may be a target"
 
 
-def _other_callers(program: Edited) -> Iterator[str]:
+def _other_callers(program: RepairedProgram) -> Iterator[str]:
     """A caller that was not watched must run without gradients."""
     watched = lines_of(node.site for node in program.process.graph.nodes.values())
     for source, statement in program.proposal.new_statements:
@@ -151,12 +144,11 @@ def _other_callers(program: Edited) -> Iterator[str]:
 def _contexts(source: Source, node: ast.AST) -> tuple[str, ...]:
     blocks = (each for each in ancestors_in_scope(source, node) if isinstance(each, ast.With))
     managers = [item.context_expr for block in blocks for item in block.items]
-    return tuple(
-        map(last_name, [*managers, *getattr(scope_of(source, node), "decorator_list", ())])
-    )
+    decorators = getattr(scope_of(source, node), "decorator_list", ())
+    return tuple(map(last_name, [*managers, *decorators]))
 
 
-def _other_takers(program: Edited) -> Iterator[str]:
+def _other_takers(program: RepairedProgram) -> Iterator[str]:
     """The value goes on to tensor operations, or is shown. Nothing keeps it or writes into it."""
     edited = program.proposal.new_statements
     own = {node for _, statement in edited for node in ast.walk(statement)}
@@ -169,15 +161,15 @@ def _other_takers(program: Edited) -> Iterator[str]:
         library = qualified_name(use.source, getattr(use.node, "func", use.node))
         is_foreign = use.how.endswith("()") and library and not library.startswith(_TAKES_TENSORS)
         is_kept = use.how in (uses.IN_A_DICT, "append()", "extend()") or use.how.endswith("_")
-        is_written = isinstance(use.node, ast.Subscript) and isinstance(use.node.ctx, ast.Store)
+        is_written = isinstance(use.node, ast.Subscript) and is_stored(use.node)
         if use.node not in own and (is_foreign or is_kept or is_written):
             yield program.counts_on(use.source, use.value, _WHAT)
 
 
-def _newly_recorded(program: Edited) -> Iterator[str]:
+def _newly_recorded(program: RepairedProgram) -> Iterator[str]:
     """Of the statements that enter a tape or leave `no_grad`, one call may get a gradient."""
     graph = program.process.graph
-    nodes = map(graph.__getitem__, live_nodes(program.process))
+    nodes = (graph[number] for number in _live_nodes(program.process))
     live = lines_of(node.site for node in nodes if node.inputs and "float" in node.dtype)
     for change in program.proposal.changes.values():
         kinds = (ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Return)
@@ -192,7 +184,7 @@ def _newly_recorded(program: Edited) -> Iterator[str]:
             yield f"more than one result would get a gradient, and that of {place} may need none"
 
 
-def _other_uses_of_the_loss(program: Edited, cut: flow.Node | None) -> Iterator[str]:
+def _other_uses_of_the_loss(program: RepairedProgram, cut: flow.Node | None) -> Iterator[str]:
     """The values are probabilities, and the functions around the edit serve only as the loss."""
     graph = program.proposal.before.graph
     inputs = [graph[number] for number in graph.inputs(cut.id)] if cut else []
@@ -202,7 +194,6 @@ def _other_uses_of_the_loss(program: Edited, cut: flow.Node | None) -> Iterator[
     waiting: list[uses.Node] = [*program.proposal.new_statements]
     for source, node in waiting:
         name = getattr(scope_of(source, node), "name", "")
-        reads = [(s, n) for s in program.sources for n in s.nodes(ast.Name) if n.id == name]
-        for owner, read in reads[1:]:
-            yield program.counts_on(owner, read, "the discrete values")
+        reads = [each for each in program.nodes(ast.Name) if each[1].id == name]
+        yield from program.none_of(reads[1:], "the discrete values")
         waiting += [each for each in reads[:1] if each not in waiting]

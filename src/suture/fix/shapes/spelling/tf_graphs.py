@@ -8,15 +8,15 @@ from collections.abc import Collection, Iterator
 
 from suture.evidence.symbolic import Tensors
 from suture.fix.proposal import Proposal
-from suture.fix.shapes import run_order
-from suture.fix.shapes.program import SAME_NUMBER, Program
-from suture.fix.shapes.spelling import branches
-from suture.fix.shapes.spelling.names import all_have_run, edited_nodes, respelling
+from suture.fix.shapes import where_arms
+from suture.fix.shapes.old_names import respelling
+from suture.fix.shapes.program import SAME_NUMBER, Program, all_have_run
+from suture.fix.shapes.writes import changing, free_variables
 from suture.rules.graphs.unknown_axis import NoneInWeightShape
 from suture.source import uses
 from suture.source.files import Source
 from suture.source.loops import loops_around
-from suture.source.syntax import dotted_name, enclosing, last_name, statement_of
+from suture.source.syntax import dotted_name, enclosing, last_name, statement_of, stored_value
 from suture.source.use_def import name_definitions
 
 _MONITORS = ("EarlyStopping", "ModelCheckpoint", "ReduceLROnPlateau")
@@ -31,7 +31,7 @@ def symbolic_value(proposal: Proposal) -> Iterator[str]:
     parameters = [each.arg for each in function.args.args if each.arg != "self"]
     owner = enclosing(source, function, ast.ClassDef)
     is_a_schedule = owner is not None and "LearningRateSchedule" in map(last_name, owner.bases)
-    yield from branches.doubts(proposal, has_gradient=not is_a_schedule)
+    yield from where_arms.doubts(proposal, has_gradient=not is_a_schedule)
     if is_a_schedule or getattr(function, "name", "") == "update_state":
         return
     has_labels = len(parameters) > 1 and getattr(function, "name", "") not in ("call", "__call__")
@@ -82,11 +82,11 @@ def keras_tensor(proposal: Proposal) -> Iterator[str]:
     """A Lambda layer reads its variables at each call, and tracks no weights."""
     program, details = Program(proposal), proposal.finding.details
     for source, statement in proposal.old_statements:
-        for _, store in (
-            s for read in run_order.free_variables(source, statement) for s in program.behind(*read)
-        ):
-            if last_name(getattr(source.parents.get(store), "value", store)) == "Variable":
-                yield f"`{last_name(store)}` is a variable, which only a layer would train"
+        for _, read in free_variables(source, statement):
+            if any(
+                last_name(made) == "Variable" for _, made in program.values_behind(source, read)
+            ):
+                yield f"`{last_name(read)}` is a variable, which only a layer would train"
     if any(re.search("mask_zero|Masking", source.text) for source in program.sources):
         yield "the model masks its inputs, and the mask may not pass this operation"
     if "lambda" not in proposal.added:
@@ -94,8 +94,8 @@ def keras_tensor(proposal: Proposal) -> Iterator[str]:
     source, call = details.tensors.source, details.call
     arguments = [*call.args, *(each.value for each in call.keywords)]
     settings = [each for each in arguments if not details.tensors.has(each)]
-    reads = [read for each in settings for read in run_order.free_variables(source, each)]
-    yield from run_order.changing(program, reads)
+    reads = [read for each in settings for read in free_variables(source, each)]
+    yield from changing(program, reads)
     for source, read in reads:
         if getattr(source.parents[read], "attr", "") in _OF_WEIGHTS:
             yield program.counts_on(source, source.parents[read], "a layer that trains it")
@@ -106,10 +106,9 @@ def keras_tensor(proposal: Proposal) -> Iterator[str]:
 def stale_value(proposal: Proposal) -> Iterator[str]:
     """The number becomes a float32 variable, which now changes every loss that it is in."""
     program, stale = Program(proposal), proposal.finding.details
-    stores = uses.stores_of(program.sources, stale.source, stale.use)
+    stores = program.stores(stale.source, stale.use)
     edited = {statement for _, statement in proposal.old_statements}
-    values = (getattr(source.parents[store], "value", None) for source, store in stores)
-    is_whole = any(type(getattr(value, "value", None)) is int for value in values)
+    is_whole = any(type(getattr(stored_value(*each), "value", None)) is int for each in stores)
     for source, store in stores:
         is_another = last_name(getattr(store, "value", store)) == "self" and (
             enclosing(source, store, ast.ClassDef)
@@ -117,19 +116,17 @@ def stale_value(proposal: Proposal) -> Iterator[str]:
         )
         if statement_of(source, store) not in edited and not is_another:
             yield program.counts_on(source, store, "a plain number")
-    for source, node, text in edited_nodes(proposal):
+    for source, node, text in proposal.edited_nodes:
         if not text.startswith("float(") or last_name(node) != stale.name:
             continue
         for use in program.uses([(source, node)], SAME_NUMBER):
-            is_exact = isinstance(use.node, (ast.Compare, ast.Subscript)) or use.value in getattr(
-                use.node, "keys", ()
-            )
+            is_a_key = use.value in getattr(use.node, "keys", ())
+            is_exact = is_a_key or isinstance(use.node, (ast.Compare, ast.Subscript))
             if is_exact or (is_whole and use.how != "print()"):
                 yield program.counts_on(use.source, use.node, f"the exact value of `{stale.name}`")
-    for source in program.sources:
-        for call in source.nodes(ast.Call):
-            if last_name(call) in _MONITORS:
-                yield program.counts_on(source, call, "a loss that means the same in each epoch")
+    yield from program.none_of(
+        program.calls(*_MONITORS), "a loss that means the same in each epoch"
+    )
 
 
 def unknown_axis(proposal: Proposal) -> Iterator[str]:

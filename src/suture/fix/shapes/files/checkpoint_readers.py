@@ -7,11 +7,11 @@ import itertools
 import re
 from collections.abc import Iterator
 
-from suture.fix.proposal import Proposal, names_in
+from suture.fix.proposal import Proposal
 from suture.fix.shapes import run_order
-from suture.fix.shapes.files import models
-from suture.fix.shapes.program import Program
-from suture.fix.shapes.spelling.names import all_have_run, edited_nodes
+from suture.fix.shapes.files import model_writes
+from suture.fix.shapes.program import LOADS_WEIGHTS, Program, all_have_run
+from suture.fix.shapes.writes import changing, free_variables
 from suture.probe.evidence.saving import Restored
 from suture.probe.evidence.training import Backward, Fit, Update
 from suture.rules.saving.checkpoint_mismatch import WeightsUsedAsModel
@@ -21,10 +21,19 @@ from suture.rules.saving.save_refused import RefusedTensors
 from suture.source import uses
 from suture.source.files import Source
 from suture.source.names import assigned_value
-from suture.source.syntax import LOOPS, call_argument, last_name, statement_of
+from suture.source.syntax import (
+    LOOPS,
+    call_argument,
+    is_stored,
+    last_name,
+    names_in,
+    receiver,
+    statement_of,
+    stored_value,
+)
 from suture.source.uses import Node, Use
 
-LOADS = ("load_state_dict", "load_weights", "load_model", "restore")
+LOADS = (*LOADS_WEIGHTS, "load_model", "restore")
 _OTHER_LOADERS = ("np", "numpy", "json", "yaml", "jit", "pickle", "joblib", "onnx", "saved_model")
 _OF_WEIGHTS = re.compile(r"model|state|weights|net|ema")
 _BOOKKEEPING = re.compile(
@@ -39,10 +48,9 @@ def loaded(program: Program) -> list[Node]:
     """What `torch.load` and safetensors return."""
     return [
         (source, call)
-        for source in program.sources
-        for call in source.nodes(ast.Call)
-        if last_name(call) in ("load", "load_file") and not run_order.definitions(program, call)
-        if last_name(getattr(call.func, "value", call)) not in _OTHER_LOADERS
+        for source, call in program.calls("load", "load_file")
+        if not program.definitions(source, call.func)
+        if last_name(receiver(call)) not in _OTHER_LOADERS
     ]
 
 
@@ -58,20 +66,28 @@ def key_of(use: Use) -> object:
 
 def only_restored(program: Program, weights: list[Node], what: str) -> Iterator[str]:
     """Weights go whole to a load or a save. Entries beside them, such as an epoch, go anywhere."""
-    seen: set[Use] = set()
-    while found := [use for use in program.uses(weights, _SAME_DICT) if use not in seen]:
-        seen.update(found)
-        weights = []
-        for use in found:
-            key, is_stored = key_of(use), use.how == uses.IN_A_DICT
-            if isinstance(use.node, ast.Dict):
-                weights.append(use.result)
-            elif is_stored and isinstance(getattr(use.node, "slice", None), ast.Constant):
-                weights += program.behind(use.source, vars(use.node)["value"])
-            elif not isinstance(key, str) or "." in key:
-                yield from program.only([use], _RESTORES, what)
-            elif isinstance(use.node, ast.Subscript) and _are_weights(program, use, key):
-                weights.append(use.result)
+    for use in program.follow(weights, lambda use: _holders(program, use), _SAME_DICT):
+        if not (_is_entry(use) or _is_put_in(use)):
+            yield from program.only([use], _RESTORES, what)
+
+
+def _holders(program: Program, use: Use) -> list[Node]:
+    """The dictionary that weights are put in, or the entry that they are taken from."""
+    if isinstance(use.node, ast.Subscript) and _is_put_in(use):
+        return program.behind(use.source, use.node.value)
+    is_taken = use.takes_an_item and _is_entry(use) and _are_weights(program, use, str(key_of(use)))
+    return [use.result] if is_taken or isinstance(use.node, ast.Dict) else []
+
+
+def _is_put_in(use: Use) -> bool:
+    has_a_key = isinstance(getattr(use.node, "slice", None), ast.Constant)
+    return isinstance(use.node, ast.Dict) or (use.how == uses.IN_A_DICT and has_a_key)
+
+
+def _is_entry(use: Use) -> bool:
+    """Whether it asks for an entry of a checkpoint. The name of a weight has a dot."""
+    key = key_of(use)
+    return isinstance(key, str) and "." not in key
 
 
 def _are_weights(program: Program, entry: Use, key: str) -> bool:
@@ -96,11 +112,11 @@ def revived_load(proposal: Proposal) -> Iterator[str]:
         source = details.load_call.source
         reads = [(source, each) for each in source.nodes(ast.Name) if each.id in proposal.added]
         target = names_in(statement_of(source, details.load_call.node) or source.tree)
-        yield from run_order.changing(program, [each for each in reads if each[1].id not in target])
+        yield from changing(program, [each for each in reads if each[1].id not in target])
     elif isinstance(details, LoadAtOtherLevel):
         yield from _left_behind(program, details)
     if isinstance(details, WeightsUsedAsModel) or not proposal.finding.crash:
-        yield from models.doubts(proposal, program)
+        yield from model_writes.doubts(program)
     if not proposal.finding.crash and trains_after_a_load(proposal):
         yield "training follows the load, so a part such as the head may be meant to start anew"
 
@@ -108,12 +124,14 @@ def revived_load(proposal: Proposal) -> Iterator[str]:
 def _left_behind(program: Program, details: LoadAtOtherLevel) -> Iterator[str]:
     """What is around the weights, in the file or in their wrapper, is not needed to predict."""
     read = {key_of(use) for use in program.uses(loaded(program))}
-    for source in program.sources:
-        for entries in source.nodes(ast.Dict):
-            keys = [str(getattr(key, "value", "")) for key in entries.keys]
-            for key in keys if details.load.nested and details.load.nested in keys else ():
-                if key not in (details.load.nested, *read) and not _BOOKKEEPING.search(key):
-                    yield f"nothing reads the checkpoint's `{key}`, which the model may need too"
+    nested = details.load.nested
+    for _, entries in program.nodes(ast.Dict):
+        keys = [str(getattr(key, "value", "")) for key in entries.keys]
+        if not nested or nested not in keys:
+            continue
+        for key in keys:
+            if key not in (nested, *read) and not _BOOKKEEPING.search(key):
+                yield f"nothing reads the checkpoint's `{key}`, which the model may need too"
     parts = details.mismatch.only_in_file if details.mismatch else ()
     for source, part in program.attributes(*parts):
         call = source.parents[part]
@@ -133,7 +151,7 @@ def trains_after_a_load(proposal: Proposal) -> bool:
 def plain_data(proposal: Proposal) -> Iterator[str]:
     """Each entry is read by its key. An array is made one again, and a number acts as it did."""
     program, parts = Program(proposal), proposal.finding.details.parts
-    edited = {node for _, node, _ in edited_nodes(proposal)}
+    edited = {node for _, node, _ in proposal.edited_nodes}
     kinds = {
         part.obstacle.path[0].strip("[]'\""): part.obstacle.kind
         for part in parts
@@ -164,10 +182,10 @@ def _only_saved(program: Program, source: Source, value: ast.expr) -> Iterator[s
     if not isinstance(statement, ast.Assign):
         return
     for use in program.uses([(source, statement.targets[0])]):
-        if not isinstance(getattr(use.node, "ctx", None), ast.Store):
+        if not is_stored(use.node):
             yield from program.only([use], {"save()"}, "the dictionary's old types")
     for owner, later in run_order.later(program, source, statement):
-        if "save" in run_order.calls_in(program, owner, later) and not isinstance(later, LOOPS):
+        if "save" in program.called_by(owner, later) and not isinstance(later, LOOPS):
             return
         if isinstance(later, LOOPS) or names_in(later) & names_in(value):
             yield f"`{ast.unparse(value)}` may change before the save, and would be copied early"
@@ -192,9 +210,8 @@ def _as_a_number(program: Program, read: Use, what: str) -> Iterator[str]:
 def refused_save(proposal: Proposal) -> Iterator[str]:
     program = Program(proposal)
     if isinstance(proposal.finding.details, RefusedTensors):
-        for source, load in program.attributes("load_state_dict"):
-            call = source.parents[load]
-            if isinstance(call, ast.Call) and call_argument(call, "assign", 2) is not None:
+        for source, call in program.calls("load_state_dict"):
+            if call_argument(call, "assign", 2) is not None:
                 yield program.counts_on(source, call, "tied tensors in the file")
     else:
         names = program.attributes("name", "path", "exclude_from_weight_decay")
@@ -209,11 +226,11 @@ def moved_function(proposal: Proposal) -> Iterator[str]:
     if isinstance(function, UserCall):  # `parameters()` becomes `state_dict()`
         yield from only_restored(program, loaded(program), "a list of tensors")
         return
-    reads = run_order.free_variables(function.source, function.node)
-    yield from run_order.changing(program, reads)
+    reads = free_variables(function.source, function.node)
+    yield from changing(program, reads)
     for source, read in reads:
-        for _, store in uses.stores_of(program.sources, source, read):
-            made = getattr(source.parents.get(store), "value", store)
+        for owner, store in program.stores(source, read):
+            made = stored_value(owner, store)
             if isinstance(made, ast.Call) and last_name(made) in ("Variable", "Parameter"):
                 yield f"`{ast.unparse(read)}` is a weight, which the function would not keep"
 

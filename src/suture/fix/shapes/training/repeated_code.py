@@ -7,55 +7,26 @@ import re
 from collections.abc import Iterator
 
 from suture.edits.blocks import block_of, running_statement
-from suture.fix.proposal import Proposal, names_in
-from suture.fix.shapes.program import Program
-from suture.fix.shapes.training.edited import Edited, function_name, is_own, receiver
+from suture.fix.proposal import Proposal
+from suture.fix.shapes.program import Program, RepairedProgram
+from suture.fix.shapes.writes import changing, free_variables, is_in_place
 from suture.rules.data.helpers.iterators import ReusedIterator, is_one_pass
 from suture.source.definition_chains import unique_origin
 from suture.source.files import Source
 from suture.source.names import qualified_name
-from suture.source.syntax import call_argument, last_name, scope_of
+from suture.source.syntax import call_argument, is_stored, last_name, names_in, receiver, scope_of
 from suture.source.use_def import Via, name_definitions
 from suture.source.uses import Node
 
 _AGAIN = "running only once"
 _SEEDS = re.compile(r".*seed.*|default_rng|RandomState|Random|random_state|PRNGKey|Generator")
-_CHANGES = re.compile(r"\w*[a-z]_|pop\w*|next|read(line)?|get_nowait|(partial_)?fit(_transform)?")
+_CHANGES = re.compile(r"pop\w*|next|read(line)?|get_nowait|(partial_)?fit(_transform)?")
 _NEW_VALUES = {"copy", "clone", "deepcopy", "array", "list", "dict", "sorted", "stack", "astype"}
 _NEW_VALUES |= {"zeros", "ones", "empty", "arange", "permutation", "randperm", "len", "tolist"}
 _OF_THE_RATE = r"optimizer|learning_rate|lr|schedules|ReduceLROnPlateau|LearningRateScheduler"
 
 
-def changing_inputs(program: Program, source: Source, code: ast.AST) -> Iterator[str]:
-    """The variables in an expression that are set again, later or by other code."""
-    for node in ast.walk(code):
-        is_variable = isinstance(node, (ast.Name, ast.Attribute)) and last_name(node) != "self"
-        if not is_variable or qualified_name(source, node):
-            continue
-        stores = [
-            (owner, store)
-            for owner, store in program.behind(source, node)
-            if last_name(store) == last_name(node) and store is not node
-            if isinstance(getattr(store, "ctx", None), ast.Store)
-            if isinstance(node, ast.Attribute) or isinstance(store, ast.Name)
-        ]
-        if isinstance(node, ast.Attribute):
-            stores = [(s, n) for s, n in stores if function_name(s, n) != "__init__"]
-            is_changed = bool(stores) if is_own(node) else len(stores) > 1
-        else:
-            stores = [(s, n) for s, n in stores if scope_of(s, n) is scope_of(*stores[0])]
-            is_later = any(s is source and _is_after(s, n, code) for s, n in stores)
-            is_changed = is_later and len(stores) > 1
-        if is_changed:
-            yield f"`{ast.unparse(node)}` changes, and the edit would read it at another time"
-
-
-def _is_after(source: Source, store: ast.AST, code: ast.AST) -> bool:
-    is_below = getattr(store, "lineno", 0) > getattr(code, "end_lineno", 0)
-    return is_below or scope_of(source, store) is not scope_of(source, code)
-
-
-def side_effects(program: Edited, source: Source, code: ast.AST) -> Iterator[str]:
+def _side_effects(program: RepairedProgram, source: Source, code: ast.AST) -> Iterator[str]:
     """It may change only values that it makes itself, and may set no seed."""
     for owner, node in program.reached(source, code):
         changed: list[ast.AST] = []
@@ -80,7 +51,7 @@ def side_effects(program: Edited, source: Source, code: ast.AST) -> Iterator[str
 def _has_an_effect(source: Source, call: ast.Call) -> bool:
     """A call whose result is not used is there for its effect."""
     is_bare = isinstance(source.parents[call], ast.Expr) and last_name(call) != "print"
-    return is_bare or _CHANGES.fullmatch(last_name(call)) is not None
+    return is_bare or is_in_place(last_name(call)) or bool(_CHANGES.fullmatch(last_name(call)))
 
 
 def _is_its_own(source: Source, value: ast.AST) -> bool:
@@ -105,10 +76,10 @@ def _is_its_own(source: Source, value: ast.AST) -> bool:
 
 def doubts_of_repeating(proposal: Proposal) -> Iterator[str]:
     """A new pass over the data gives the same rows, with new noise."""
-    program, old, details = Edited(proposal), Program(proposal), proposal.finding.details
+    program, old, details = RepairedProgram(proposal), Program(proposal), proposal.finding.details
     if isinstance(details, ReusedIterator):
         source, data = details.source, details.creation
-        yield from changing_inputs(old, source, data)
+        yield from changing(old, free_variables(source, data))
         moved: list[Node] = [
             (s, node)
             for s, _ in proposal.new_statements[:1]
@@ -120,18 +91,15 @@ def doubts_of_repeating(proposal: Proposal) -> Iterator[str]:
         data = unique_origin(source, call_argument(fit, "x", 0) or fit)
         moved = [(s, x) for s, x in proposal.new_statements if isinstance(x, ast.While)]
         for owner, loop in moved:
-            for caller, call in program.callers(owner, loop)[1:]:
-                yield program.counts_on(caller, call, "data that ends")
-        for owner, node in program.named("from_generator|py_function|numpy_function"):
-            yield from side_effects(program, owner, owner.parents[node])
+            yield from program.none_of(program.callers(owner, loop)[1:], "data that ends")
+        for owner, node in program.attributes_like("from_generator|py_function|numpy_function"):
+            yield from _side_effects(program, owner, owner.parents[node])
         if "steps_per_epoch" in proposal.removed:
             steps = old.behind(source, call_argument(fit, "steps_per_epoch") or fit)
-            others = (use for use in old.uses(steps) if use.node is not fit)
-            yield from old.only_shown(
-                ((u.source, u.value) for u in others), "the length of an epoch"
-            )
+            others = [(use.source, use.value) for use in old.uses(steps) if use.node is not fit]
+            yield from old.only_shown(others, "the length of an epoch")
     for owner, code in moved:
-        yield from side_effects(program, owner, code)
+        yield from _side_effects(program, owner, code)
     for name in (node for node in ast.walk(data) if isinstance(node, ast.Name)):
         origin = unique_origin(source, name)
         if is_one_pass(source, origin) or last_name(origin) in ("open", "islice", "reader"):
@@ -142,11 +110,11 @@ def doubts_of_a_new_optimiser(proposal: Proposal) -> Iterator[str]:
     """The optimiser is only compiled with, and its arguments are constants."""
     old, made = Program(proposal), proposal.finding.details.optimiser
     yield from old.only(old.uses([(made.source, made.syntax)]), {"compile()"}, "one optimiser")
-    yield from changing_inputs(old, made.source, made.syntax)
-    program = Edited(proposal)
+    yield from changing(old, free_variables(made.source, made.syntax))
+    program = RepairedProgram(proposal)
     for source, statement in proposal.new_statements:
         if ast.dump(statement) == ast.dump(made.statement):
-            yield from side_effects(program, source, statement)
+            yield from _side_effects(program, source, statement)
 
 
 def doubts_of_a_later_optimiser(proposal: Proposal) -> Iterator[str]:
@@ -155,33 +123,30 @@ def doubts_of_a_later_optimiser(proposal: Proposal) -> Iterator[str]:
     source, statement = details.optimiser.source, details.optimiser.statement
     block = block_of(source, statement)
     anchor = running_statement(proposal.before.sources, details.last_weight_site, block)
-    written = "".join(edit.text for edit in proposal.repair.edits)
     for crossed in block[block.index(statement) + 1 : block.index(anchor or statement)]:
-        if source.segment(crossed) not in written and "print" not in names_in(crossed):
+        if source.segment(crossed) not in proposal.written_text and "print" not in names_in(
+            crossed
+        ):
             yield old.counts_on(source, crossed, "coming after the optimiser")
     given = call_argument(details.optimiser.syntax, "params", 0)
     if given is None or last_name(given) != "parameters":
         yield "the optimiser is given chosen weights, so the others may be meant to stay"
 
 
-def doubts_of_compiling(program: Edited) -> Iterator[str]:
+def doubts_of_compiling(program: RepairedProgram) -> Iterator[str]:
     """The repeated statement only compiles, and nothing else has set the rate that it resets."""
-    for source, node in program.named(_OF_THE_RATE):
+    for source, node in program.attributes_like(_OF_THE_RATE):
         if last_name(node.value) not in ("self", "args", "config", "cfg"):
             yield program.counts_on(source, node, "the present optimiser")
-    for source, call in program.calls(*_OF_THE_RATE.split("|")):
-        yield program.counts_on(source, call, "the present optimiser")
+    yield from program.none_of(program.calls(*_OF_THE_RATE.split("|")), "the present optimiser")
     for source, statement in program.proposal.new_statements:
         code = program.reached(source, statement)
         harmless = {"compile", "print", "summary", *(getattr(each, "name", "") for _, each in code)}
         for owner, each in code:
             is_bare = isinstance(each, ast.Call) and isinstance(owner.parents[each], ast.Expr)
-            is_stored = isinstance(each, ast.Attribute) and isinstance(each.ctx, ast.Store)
-            if is_stored or (is_bare and last_name(each) not in harmless):
+            is_set = isinstance(each, ast.Attribute) and is_stored(each)
+            if is_set or (is_bare and last_name(each) not in harmless):
                 yield program.counts_on(owner, each, _AGAIN)
         for name in (node for node in ast.walk(statement) if isinstance(node, ast.Name)):
-            stores = [
-                n for n in source.nodes(ast.Name) if n.id == name.id and type(n.ctx) is ast.Store
-            ]
-            if len(stores) > 1:
+            if len(program.stores(source, name)) > 1:
                 yield f"`{name.id}` changes, and the edit would read it at another time"

@@ -9,23 +9,24 @@ from collections.abc import Iterator
 
 from suture.core.facets import Facet
 from suture.evidence.facets import facets
-from suture.fix.proposal import Proposal, names_in
+from suture.fix.proposal import Proposal
 from suture.fix.shapes import run_order
-from suture.fix.shapes.program import SHOWN, Program, varying_names
-from suture.fix.shapes.spelling import freezing, modes
-from suture.fix.shapes.spelling.names import respelling
-from suture.fix.shapes.training.schedules import rate_uses
+from suture.fix.shapes.mode_users import only_stock_layers, samplers
+from suture.fix.shapes.old_names import respelling
+from suture.fix.shapes.program import LARGEST_EXACT, SHOWN, Program
+from suture.fix.shapes.rate_users import rate_uses
+from suture.fix.shapes.spelling import freezing
+from suture.fix.shapes.writes import varying_names
 from suture.source import uses
 from suture.source.files import Source
 from suture.source.loops import loops_around
-from suture.source.syntax import LOOPS, enclosing, last_name, scope_of, statement_of
+from suture.source.syntax import LOOPS, enclosing, last_name, names_in, scope_of, statement_of
 
 _STEP_CALLS = ("zero_grad", "backward", "step")
 _WITH_ONE_MEANING = {"cuda", "item", "parameters", "is_available", "GradientTape"}
 _WITH_ONE_MEANING |= {"no_grad", "enable_grad", "inference_mode"}
 _KEEP_THE_VALUES = ("float", "double", "squeeze", "unsqueeze", "flatten")
 _OF_THE_SHAPE = {".shape", ".size", ".device", ".dtype", "len()", "print()"}
-_LARGEST_EXACT = 10_000  # past this, float32 loses the third decimal
 _OF_A_MEAN_LOSS = {*SHOWN, ".backward", "backward()", "scale()", ".item", "float()", uses.COMPARED}
 _COUNTS_STEPS = re.compile(r"len\(|steps|iters|updates|Cycl", re.IGNORECASE)
 _DEAD_RATE = 0.01  # as a share of the highest
@@ -61,12 +62,12 @@ def _kept_result(
     ranges = (
         (node.low, node.high) for node in proposal.last.graph.nodes.values() if not node.inputs
     )
-    if method == "float" and any(abs(end or 0) > _LARGEST_EXACT for both in ranges for end in both):
+    if method == "float" and any(abs(end or 0) > LARGEST_EXACT for both in ranges for end in both):
         yield "an input has large values, whose last digits float32 would lose"
     scope, is_looped = scope_of(source, tensor), loops_around(source, tensor)
     readers = [
         use
-        for use in program.uses(uses.stores_of(program.sources, source, tensor))
+        for use in program.uses(program.stores(source, tensor))
         if use.value is not tensor and use.how not in _OF_THE_SHAPE
         if scope_of(use.source, use.value) is not scope
         or run_order.is_before(tensor, use.value)
@@ -109,26 +110,15 @@ def _trained(proposal: Proposal) -> bool:
     return bool(proposal.before.derived(facets).trained) and not proposal.has_changed(Facet.TRAINED)
 
 
-def _others(program: Program, method: ast.Attribute) -> list[tuple[Source, ast.Attribute]]:
-    """The other places that name this method of the same variable."""
-    found = program.attributes(method.attr)
-    return [
-        (s, n)
-        for s, n in found
-        if last_name(n.value) == last_name(method.value) and n is not method
-    ]
-
-
 def _schedule(
     proposal: Proposal, program: Program, source: Source, method: ast.Attribute
 ) -> Iterator[str]:
-    for owner, other in _others(program, method):
-        yield program.counts_on(owner, other, "being the only step of the schedule")
+    for owner, other in program.attributes(method.attr):
+        if other is not method and last_name(other.value) == last_name(method.value):
+            yield program.counts_on(owner, other, "being the only step of the schedule")
     yield from rate_uses(program)
-    loops = [
-        node for _, node in run_order.around(program, source, method) if isinstance(node, LOOPS)
-    ]
-    made = (getattr(s.parents[n], "value", n) for s, n in program.behind(source, method.value))
+    loops = run_order.loops_repeating(program, source, method)
+    made = (value for _, value in program.values_behind(source, method.value))
     if len(loops) > 1 and not any(map(_COUNTS_STEPS.search, map(ast.unparse, made))):
         yield "the schedule would move with each batch, and nothing shows that it counts batches"
     for optimiser in proposal.last.derived(facets).optimisers:
@@ -139,11 +129,10 @@ def _schedule(
 
 def _in_the_step(program: Program, source: Source, method: ast.Attribute) -> Iterator[str]:
     """One loop clears, takes gradients and steps, in that order and each as often as the next."""
-    for owner, node in program.attributes("grad", "register_hook"):
-        yield program.counts_on(owner, node, "the gradients as they are")
-    loops = [
-        each for each in run_order.around(program, source, method) if isinstance(each[1], LOOPS)
-    ]
+    yield from program.none_of(
+        program.attributes("grad", "register_hook"), "the gradients as they are"
+    )
+    loops = run_order.loops_repeating(program, source, method)
     if not loops:
         yield f"no loop repeats this `{method.attr}`"
         return
@@ -175,30 +164,28 @@ def _step_calls(
             if "sched" not in last_name(child.value).lower():
                 yield child, tests
         elif isinstance(child, ast.Call) and last_name(child) not in _STEP_CALLS and depth:
-            for owner, function in run_order.definitions(program, child):
+            for owner, function in program.definitions(source, child.func):
                 yield from _step_calls(program, owner, function, tests, depth - 1)
 
 
 def _mode(
     proposal: Proposal, program: Program, source: Source, method: ast.Attribute
 ) -> Iterator[str]:
-    yield from modes.other_readers(program)
+    yield from only_stock_layers(program)
     own = {use.node for use in program.uses(program.behind(source, method.value), {".to"})}
     if method.attr == "train":
         for owner, other in program.attributes("eval"):
             if other not in own and last_name(other.value) not in proposal.model_names:
                 yield program.counts_on(owner, other, "that part staying in evaluation mode")
         return
-    yield from modes.samplers(program, source, method)
-    loops = [
-        each for each in run_order.around(program, source, method) if isinstance(each[1], LOOPS)
-    ]
+    yield from samplers(program, source, method)
+    loops = run_order.loops_repeating(program, source, method)
     if not loops and _is_frozen(program, source, method):
         return
     switches = {node for node in own if getattr(node, "attr", "") == "train"}
     for owner, block in (*loops, *run_order.later(program, source, method)):
-        code = {node for _, node in run_order.reached(program, owner, block)}
-        if run_order.trains(program, owner, block) and code.isdisjoint(switches):
+        code = {node for _, node in program.reached(owner, block)}
+        if program.trains(owner, block) and code.isdisjoint(switches):
             yield f"{program.where(owner, block)} may then train in evaluation mode"
 
 

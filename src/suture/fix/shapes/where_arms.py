@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from suture.fix.proposal import Proposal, names_in
-from suture.source.syntax import dotted_name, last_name, own_nodes
+from suture.fix.proposal import Proposal
+from suture.source.syntax import dotted_name, last_name, names_in, own_nodes
 
 # These are defined, and have a finite gradient, for every finite number.
 _TOTAL = {"abs", "relu", "tanh", "sigmoid", "sin", "cos", "square", "sign", "neg", "cast", "float"}

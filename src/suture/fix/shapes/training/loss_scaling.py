@@ -6,12 +6,11 @@ import ast
 from collections.abc import Iterator
 
 from suture.edits.blocks import block_of
-from suture.fix.proposal import Proposal, names_in
-from suture.fix.shapes.program import SHOWN, Program
-from suture.fix.shapes.training.edited import Edited, receiver
+from suture.fix.proposal import Proposal
+from suture.fix.shapes.program import SHOWN, Program, RepairedProgram
 from suture.probe.evidence.training import Clipped
 from suture.rules.steps.loss_scaling import ClippedWhileScaled
-from suture.source.syntax import call_argument, last_name
+from suture.source.syntax import call_argument, last_name, names_in, receiver
 
 _WHAT = "the loss scale"
 _CLIPS = ("clip_grad_norm_", "clip_grad_value_")
@@ -20,21 +19,17 @@ _LARGEST_LIMIT = 50  # limits for true gradients are far below it, and loss scal
 
 def doubts(proposal: Proposal) -> Iterator[str]:
     program, details = Program(proposal), proposal.finding.details
-    for source, node in program.attributes("grad", "_scale", "register_hook"):
-        yield program.counts_on(source, node, _WHAT)
+    yield from program.none_of(program.attributes("grad", "_scale", "register_hook"), _WHAT)
     scales = [(source, source.parents[node]) for source, node in program.attributes("get_scale")]
     yield from program.only_shown(scales, _WHAT)
-    for source in program.sources:
-        for scaler in (call for call in source.nodes(ast.Call) if last_name(call) == "GradScaler"):
-            scale = call_argument(scaler, "init_scale", 1)
-            found = program.uses(program.behind(source, scale)) if scale else []
-            yield from program.only((use for use in found if use.node is not scaler), SHOWN, _WHAT)
+    for source, scaler in program.calls("GradScaler"):
+        scale = call_argument(scaler, "init_scale", 1)
+        found = program.uses(program.behind(source, scale)) if scale else []
+        yield from program.only((use for use in found if use.node is not scaler), SHOWN, _WHAT)
     yield from _repeated_calls(proposal)
     if not isinstance(details, ClippedWhileScaled):
         return
-    for source in program.sources:
-        clips = [(source, call) for call in source.nodes(ast.Call) if last_name(call) in _CLIPS]
-        yield from program.only_shown(clips, _WHAT)
+    yield from program.only_shown(program.calls(*_CLIPS), _WHAT)
     for record in program.process.all(Clipped):
         if (record.limit or 0) > _LARGEST_LIMIT:
             yield f"a limit of {record.limit:g} may allow for the loss scale"
@@ -53,14 +48,13 @@ def doubts(proposal: Proposal) -> Iterator[str]:
 
 def _repeated_calls(proposal: Proposal) -> Iterator[str]:
     """A second `unscale_` for one step raises, and `update` must follow the last of the steps."""
-    program = Edited(proposal)
+    program = RepairedProgram(proposal)
     for source, statement in proposal.new_statements:
         new = getattr(statement, "value", statement)
         for owner, call in program.calls("unscale_", "step"):
             is_again = call is not new and ast.unparse(call) == ast.unparse(new)
             is_of_scaler = ast.unparse(receiver(call)) == ast.unparse(receiver(new))
             is_late = is_of_scaler and owner is source and call.lineno > statement.lineno
-            if (is_again and last_name(new) == "unscale_") or (
-                is_late and last_name(new) == "update"
-            ):
+            is_unscaled_twice = is_again and last_name(new) == "unscale_"
+            if is_unscaled_twice or (is_late and last_name(new) == "update"):
                 yield program.counts_on(owner, call, "the scaler's present state")

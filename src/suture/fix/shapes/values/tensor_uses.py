@@ -8,26 +8,29 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeVar
 
+from suture.fix.shapes.call_graph import Code, is_of_a_framework
+from suture.fix.shapes.program import DISPLAYS
+from suture.fix.shapes.values.use_kinds import (
+    COMPARED,
+    DIVISOR,
+    FORWARD,
+    IN_PLACE,
+    INDEXED,
+    RANKS,
+    RUNS_A_MODEL,
+    SHOWN,
+    is_argument,
+)
 from suture.source.bindings import Scopes
 from suture.source.files import Source
-from suture.source.names import qualified_name
-from suture.source.syntax import dotted_name, enclosing, last_name, scope_of
-from suture.source.use_def import argument_definition, callee_of, function_taking
-from suture.source.uses import CALLED, LOOPED, RETURNED, UNKNOWN, Node, Use
-
-N = TypeVar("N", bound=ast.AST)
-
-# A use is one of these, an operator, or the name of the function, method or attribute.
-INDEXED, COMPARED, DIVISOR, SHOWN, IN_PLACE = "[]", "<", "divisor", "shown", "in place"
+from suture.source.syntax import enclosing, is_of_self, is_stored, last_name, scope_of
+from suture.source.uses import CALLED, LOOPED, RETURNED, UNKNOWN, Node, Use, parameters_for
 
 # Where a value lies in the containers around it, the outermost last. None is any place.
 Keys = tuple[object, ...]
 Held = tuple[Source, ast.AST, Keys]
 
-FORWARD = ("forward", "call", "__call__")
-RUNS_A_MODEL = {CALLED, *FORWARD, "predict", "predict_on_batch"}
 _SAME_MODEL = {"to", "cpu", "cuda", "eval", "train", "float", "double", "deepcopy", "module"}
 _SAME_MODEL |= {"DistributedDataParallel", "DDP", "DataParallel", "_orig_mod", "unwrap_model"}
 _SAME_MODEL |= {"apply", "requires_grad_", "prepare"}
@@ -39,30 +42,23 @@ _OF_ANY_MODEL |= {"trainable_variables", "trainable_weights", "weights", "traina
 _OF_ANY_MODEL |= {"no_sync", "device", "config", "build", "isinstance", "watch", SHOWN, RETURNED}
 _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.MatMult: "@"}
 _OPERATORS |= {ast.Pow: "**"}
-_SHOWS = {"print", "format", "str", "info", "debug", "add_scalar", "set_postfix"}
+_SHOWS = {*DISPLAYS, "str"}
 _SAME_ITEMS = {"DataLoader", "tqdm", "iter", "list", "tuple", "Subset", "from_tensor_slices"}
 _JOINS = {"cat", "concat", "concatenate", "stack", "vstack", "array", "asarray", "tensor"}
-RANKS = ("max", "topk", "top_k", "sort")
 _SETTINGS = ("cfg", "config", "args", "hparams")
 _MAX_NESTING = 5
 
 
-class Flow:
+class Flow(Code):
     def __init__(self, sources: Sequence[Source]) -> None:
-        self.sources = sources
+        super().__init__(sources)
         self._instances: dict[ast.ClassDef, list[Use]] = {}
-        stored = (n for _, n in self.nodes(ast.Attribute) if isinstance(n.ctx, ast.Store))
+        stored = (n for _, n in self.nodes(ast.Attribute) if is_stored(n))
         methods = (node.name for _, node in self.nodes(ast.FunctionDef))
         self._own_members = {*(node.attr for node in stored), *methods}
 
-    def nodes(self, kind: type[N]) -> list[tuple[Source, N]]:
-        return [(source, node) for source in self.sources for node in source.nodes(kind)]
-
-    def calls(self, *names: str) -> list[tuple[Source, ast.Call]]:
-        return [(source, call) for source, call in self.nodes(ast.Call) if last_name(call) in names]
-
-    def callers(self, source: Source, name: str) -> list[tuple[Source, ast.Call]]:
-        """Those of a class or a function of a file. Another file may define its own."""
+    def calls_of_own(self, source: Source, name: str) -> list[tuple[Source, ast.Call]]:
+        """The calls of a class or a function of a file. Another file may define its own."""
         own = {
             s for s in self.sources if any(vars(each).get("name") == name for each in s.tree.body)
         }
@@ -116,14 +112,14 @@ class Flow:
             selves = (n for n in ast.walk(owner) if isinstance(n, ast.Name) and n.id == "self")
             own = self.uses((source, each) for each in selves)
             self._instances[owner] = [
-                *self.model_uses(self.callers(source, owner.name)),
+                *self.model_uses(self.calls_of_own(source, owner.name)),
                 *(use for use in own if use.how in RUNS_A_MODEL),
                 *(use for heir in heirs for use in self.instance_uses(*heir)),
             ]
         return self._instances[owner]
 
     def _next(self, source: Source, node: ast.AST, keys: Keys) -> Iterator[Use | Held]:
-        if isinstance(node, ast.arg) or isinstance(getattr(node, "ctx", None), ast.Store):
+        if isinstance(node, ast.arg) or is_stored(node):
             yield from self._stored(source, node, keys)
             return
         match parent := source.parents[node]:
@@ -179,12 +175,9 @@ class Flow:
                     user = source.parents[read]
                     is_updated = isinstance(user, ast.AugAssign) and user.target is read
                     is_read = read.id == name and (is_updated or isinstance(read.ctx, ast.Load))
-                    if is_read and target in bindings(source, read):
-                        yield (
-                            Use(source, read, user, IN_PLACE)
-                            if is_updated
-                            else (source, read, keys)
-                        )
+                    if not is_read or target not in bindings(source, read):
+                        continue
+                    yield Use(source, read, user, IN_PLACE) if is_updated else (source, read, keys)
                 if scope_of(source, target) is source.tree:
                     for other, read in self.nodes(ast.Name):
                         if read.id == name and ast.alias in map(type, bindings(other, read)):
@@ -196,13 +189,11 @@ class Flow:
 
     def members(self, source: Source, member: ast.Attribute, context: type) -> list[Node]:
         """The attributes of that name, but for those that another class has set on itself."""
-        named = [(s, node) for s, node in self.nodes(ast.Attribute) if node.attr == member.attr]
+        named = self.attributes(member.attr)
         if last_name(member.value) not in _SETTINGS:
             named = [(s, node) for s, node in named if last_name(node.value) not in _SETTINGS]
-        owners = {
-            n: enclosing(s, n, ast.ClassDef) for s, n in named if dotted_name(n.value) == "self"
-        }
-        setters = {owner for node, owner in owners.items() if isinstance(node.ctx, ast.Store)}
+        owners = {n: enclosing(s, n, ast.ClassDef) for s, n in named if is_of_self(n)}
+        setters = {owner for node, owner in owners.items() if is_stored(node)}
         others = setters - {owners[member]} if owners.get(member) in setters else set()
         return [
             (s, n) for s, n in named if type(n.ctx) is context and owners.get(n, 0) not in others
@@ -225,8 +216,8 @@ class Flow:
             for use in self.instance_uses(source, owner):
                 yield (use.source, use.node, keys) if use.how in RUNS_A_MODEL else use
         elif isinstance(owner, ast.ClassDef) and getattr(function, "name", "") == "__getitem__":
-            yield from ((*each, (*keys, None)) for each in self.callers(source, owner.name))
-        elif calls := self.callers(source, getattr(function, "name", "?")):
+            yield from ((*each, (*keys, None)) for each in self.calls_of_own(source, owner.name))
+        elif calls := self.calls_of_own(source, getattr(function, "name", "?")):
             yield from ((*each, keys) for each in calls)
         else:
             yield Use(source, statement.value or statement, statement, RETURNED)
@@ -236,15 +227,9 @@ class Flow:
     ) -> Iterator[Use | Held]:
         name = last_name(call)
         position = _position(call.args, argument)
-        parameters = [
-            (owner, parameter, keys)
-            for owner, parameter in self.nodes(ast.arg)
-            if (function := function_taking(owner, parameter))
-            and callee_of(owner, function).name == name
-            and argument_definition(owner, parameter, source, call).node is argument
-        ]
+        parameters = parameters_for(self.sources, source, call, argument)
         if parameters and not is_of_a_framework(source, call):
-            yield from parameters
+            yield from ((*each, keys) for each in parameters)
         elif name in ("append", "extend") and isinstance(call.func, ast.Attribute):
             inner = (*keys, None) if name == "append" else keys
             yield from self._put_into(source, call.func.value, argument, inner)
@@ -270,16 +255,6 @@ def _keys_after(use: Use, keys: Keys) -> Keys:
 
 def bindings(source: Source, read: ast.Name) -> list[ast.AST]:
     return [binding.node for binding in source.derived(Scopes).reaching(read.id, read)]
-
-
-def is_argument(use: Use) -> bool:
-    """Whether the value is given to a call, and is not the owner of the method."""
-    return not isinstance(use.source.parents[use.value], ast.Attribute)
-
-
-def is_of_a_framework(source: Source, call: ast.Call) -> bool:
-    package = qualified_name(source, call.func).partition(".")[0]
-    return package in ("torch", "numpy", "tensorflow", "keras", "math", "builtins")
 
 
 def _kind(user: ast.AST, value: ast.AST) -> str:

@@ -7,19 +7,18 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
-from suture.fix.proposal import names_in
-from suture.fix.shapes.values.edited import Edited
-from suture.fix.shapes.values.flow import RUNS_A_MODEL
+from suture.fix.shapes.values.edited_tensors import EditedTensors
 from suture.fix.shapes.values.producers import prepared_alike
+from suture.fix.shapes.values.use_kinds import RUNS_A_MODEL
 from suture.probe.evidence.dataflow import Call, Weight
 from suture.probe.evidence.training import Backward
-from suture.source.syntax import ancestors, last_name, scope_of
+from suture.source.syntax import ancestors, last_name, names_in, scope_of
 from suture.source.uses import Use
 
 _LOADS = re.compile(r"load(?!_state_dict)|from_pretrained|create_model|set_weights|restore|copy_")
 
 
-def used_as_a_whole(edited: Edited, calls: Iterable[Call]) -> Iterator[str]:
+def used_as_a_whole(edited: EditedTensors, calls: Iterable[Call]) -> Iterator[str]:
     """The layers of these calls run in one place each, and their model gets one kind of input."""
     for call in {call.layer: call for call in calls}.values():
         around = list(edited.uses_around(call.id))
@@ -41,14 +40,10 @@ def used_as_a_whole(edited: Edited, calls: Iterable[Call]) -> Iterator[str]:
     yield from one_model(edited)
     for source, listing in edited.calls("state_dict", "parameters"):
         user = source.parents[listing]
-        is_picked = last_name(user) == "list"
         outer = source.parents[user]
+        is_picked = last_name(user) == "list" and isinstance(outer, ast.Subscript)
         is_read = last_name(user) == "next" and last_name(outer) not in ("device", "dtype")
-        if (
-            isinstance(user, ast.Subscript)
-            or is_read
-            or (is_picked and isinstance(outer, ast.Subscript))
-        ):
+        if isinstance(user, ast.Subscript) or is_read or is_picked:
             yield edited.has(source, user, "may count on the weights as they were")
 
 
@@ -57,7 +52,7 @@ def _initialises(use: Use) -> bool:
     return any(isinstance(each, ast.Call) and "init" in ast.unparse(each.func) for each in around)
 
 
-def one_model(edited: Edited) -> Iterator[str]:
+def one_model(edited: EditedTensors) -> Iterator[str]:
     """A class or a function that makes layers from its arguments is given only one set of them."""
     kinds = {layer.kind for layer in edited.run.layers.values()}
     for source, statement in edited.statements:
@@ -72,7 +67,7 @@ def one_model(edited: Edited) -> Iterator[str]:
                 yield edited.has(caller, call, "makes another model, which would change too")
 
 
-def starts_untrained(edited: Edited) -> Iterator[str]:
+def starts_untrained(edited: EditedTensors) -> Iterator[str]:
     """Stored weights were trained for one size and one order of the axes."""
     if not any(_LOADS.match(last_name(call)) for _, call in edited.nodes(ast.Call)):
         return  # a copy of a layer or a model counts as loaded too
@@ -82,7 +77,7 @@ def starts_untrained(edited: Edited) -> Iterator[str]:
             yield f"{name} is loaded, and may count on the old layout"
 
 
-def has_no_statistics(edited: Edited) -> Iterator[str]:
+def has_no_statistics(edited: EditedTensors) -> Iterator[str]:
     """Training mode, which is passed for the sake of an activation, would also update them."""
     for layer in edited.run.layers.values():
         if layer.kind.startswith("BatchNorm"):

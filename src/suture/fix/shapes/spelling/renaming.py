@@ -4,49 +4,20 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 from suture.fix.proposal import Proposal
+from suture.fix.shapes.call_graph import Code
+from suture.fix.shapes.old_names import respelling, still_named, unedited_strings
 from suture.fix.shapes.program import SHOWN, Program
 from suture.source.files import Source
 from suture.source.names import assigned_value
-from suture.source.syntax import last_name
+from suture.source.syntax import is_stored, last_name
 from suture.source.uses import Node
 
-_BY_NAME = ("getattr", "setattr", "hasattr")
 _SET_THE_RATE = ("ReduceLROnPlateau", "LearningRateScheduler")
 _MAX_DECAY = 0.01  # this halves the rate in 100 steps; more is meant for epochs, or as a factor
 _OF_EAGER_CODE = ("GradientTape", "numpy", "fit")
-
-
-def edited_nodes(proposal: Proposal) -> list[tuple[Source, ast.expr, str]]:
-    """The expressions that the repair replaces or wraps, each with its new text."""
-    return [
-        (source, node, edit.text)
-        for source, edit in proposal.edits
-        for node in ast.walk(source.tree)
-        if isinstance(node, ast.expr) and node.lineno == edit.location.line
-        if source.location(node) == edit.location
-    ]
-
-
-def unedited_strings(proposal: Proposal) -> Iterator[tuple[Source, ast.Constant, str]]:
-    """Those of the program with all its repairs."""
-    for source in proposal.sources:
-        for node in source.nodes(ast.Constant):
-            if isinstance(node.value, str) and not proposal.is_edited(source, node):
-                yield source, node, node.value
-
-
-def still_named(proposal: Proposal, source: Source, node: ast.AST, name: str) -> str:
-    return f"{proposal.where(source, node)} still has the old name `{name}`"
-
-
-def respelling(proposal: Proposal) -> Iterator[str]:
-    """The edit can mean nothing else. No name that it removes is looked up by a string."""
-    for source, node, text in unedited_strings(proposal):
-        if text in proposal.removed and last_name(source.parents[node]) in _BY_NAME:
-            yield still_named(proposal, source, node, text)
 
 
 def removed_name(proposal: Proposal) -> Iterator[str]:
@@ -56,22 +27,18 @@ def removed_name(proposal: Proposal) -> Iterator[str]:
         # In compatibility mode, calls such as `tf.nn.dropout` read their arguments in another way.
         if not program.attributes("Session", "InteractiveSession", "MonitoredTrainingSession"):
             yield "no session runs a graph, so the rest may be written for TensorFlow 2"
-        for source, attribute in program.attributes(*_OF_EAGER_CODE):
-            yield program.counts_on(source, attribute, "TensorFlow 2")
+        yield from program.none_of(program.attributes(*_OF_EAGER_CODE), "TensorFlow 2")
+    repaired = Code(proposal.sources)
     for use in (use for use in details.uses if use.row.is_method):
         call, name = details.source.parents[use.node], use.node.attr
         if name.endswith("_generator") and len(getattr(call, "args", ())) > 1:
             yield program.counts_on(details.source, call, "the old order of the arguments")
-        for source in proposal.sources:
-            methods = [each for each in source.nodes(ast.FunctionDef) if each.name == name]
-            stores = [
-                each
-                for each in source.nodes(ast.Attribute)
-                if each.attr == name and isinstance(each.ctx, ast.Store)
-                if last_name(each.value) not in ("self", "args")
-            ]
-            for node in (*methods, *stores):
-                yield still_named(proposal, source, node, name)
+        for source, method in repaired.nodes(ast.FunctionDef):
+            if method.name == name:
+                yield still_named(proposal, source, method, name)
+        for source, member in repaired.attributes(name):
+            if is_stored(member) and last_name(member.value) not in ("self", "args"):
+                yield still_named(proposal, source, member, name)
 
 
 def removed_keyword(proposal: Proposal) -> Iterator[str]:
@@ -88,10 +55,7 @@ def removed_keyword(proposal: Proposal) -> Iterator[str]:
             yield f"a decay of {number} for each step would soon end training"
     if "InverseTimeDecay" in proposal.added:
         yield from program.only_shown(program.attributes("learning_rate", "lr"), "a plain rate")
-        for source in program.sources:
-            for call in source.nodes(ast.Call):
-                if last_name(call) in _SET_THE_RATE:
-                    yield program.counts_on(source, call, "a plain rate")
+        yield from program.none_of(program.calls(*_SET_THE_RATE), "a plain rate")
 
 
 def _shared_options(
@@ -110,7 +74,7 @@ def _shared_options(
 def _is_of_a_group(source: Source, key: ast.Constant) -> bool:
     """A group of an optimiser takes any key, and ignores those that it does not know."""
     user = source.parents[key]
-    is_set = isinstance(getattr(user, "ctx", None), ast.Store)
+    is_set = is_stored(user)
     keys = [getattr(each, "value", None) for each in getattr(user, "keys", ())]
     return is_set or "params" in keys
 
@@ -121,11 +85,3 @@ def changed_usage(proposal: Proposal) -> Iterator[str]:
         for source, node, text in unedited_strings(proposal):
             if re.search(rf"^(val_)?{re.escape(word)}$|\{{(val_)?{re.escape(word)}[:}}]", text):
                 yield still_named(proposal, source, node, word)
-
-
-def all_have_run(proposal: Proposal, names: Collection[str], what: str) -> Iterator[str]:
-    """A doubt for each call of one of these names that no trial has reached."""
-    for source in proposal.sources:
-        for call in source.nodes(ast.Call):
-            if last_name(call) in names and not proposal.has_run(source, call):
-                yield f"{proposal.where(source, call)} did not run, and may count on {what}"

@@ -6,9 +6,8 @@ import ast
 import re
 from collections.abc import Collection, Iterator
 
-from suture.fix.proposal import Proposal
-from suture.fix.shapes import run_order
-from suture.fix.shapes.program import Program
+from suture.fix.shapes.program import LOADS_WEIGHTS, Program
+from suture.fix.shapes.writes import changes_its_owner
 from suture.source import uses
 from suture.source.syntax import enclosing, last_name, scope_of
 from suture.source.uses import Node, Use
@@ -36,56 +35,34 @@ _BUILDERS = ("__init__", "build", "forward", "call")
 _BLANKS = ("zeros", "ones", "Input")  # on which a Keras model is called to make its weights
 
 
-def model_uses(proposal: Proposal, program: Program) -> list[Use]:
+def model_uses(program: Program) -> list[Use]:
     """Each use of a model that ran or was loaded, or of one of its parts or weights."""
     process = program.process
-    names = {
-        re.split(r"[.\[]", layer.name)[0]
-        for layer in process.layers.values()
-        if layer.role != "loss"
-    }
-    names |= proposal.model_names
+    layers = (layer for layer in process.layers.values() if layer.role != "loss")
+    names = {re.split(r"[.\[]", layer.name)[0] for layer in layers} | program.proposal.model_names
     kinds = {layer.kind for layer in process.layers.values()}
     waiting: list[Node] = []
-    for source in program.sources:
-        for node in source.nodes(ast.Name, ast.Attribute):
-            owner = enclosing(source, node, ast.ClassDef)
-            is_own = last_name(node) == "self" and owner is not None and owner.name in kinds
-            is_model = is_own or last_name(node) in names - {"self"}
-            if is_model and isinstance(getattr(node, "ctx", None), ast.Load):
-                waiting.append((source, node))
-    for source, method in program.attributes("load_state_dict", "load_weights", "state_dict"):
+    for source, node in program.nodes(ast.Name, ast.Attribute):
+        owner = enclosing(source, node, ast.ClassDef)
+        is_own = last_name(node) == "self" and owner is not None and owner.name in kinds
+        is_model = is_own or last_name(node) in names - {"self"}
+        if is_model and isinstance(getattr(node, "ctx", None), ast.Load):
+            waiting.append((source, node))
+    for source, method in program.attributes(*LOADS_WEIGHTS, "state_dict"):
         if not re.search("opt|sched|scaler", last_name(method.value), re.IGNORECASE):
             waiting += program.behind(source, method.value)
-    found: dict[Use, None] = {}
-    while waiting:
-        new = [use for use in program.uses(waiting) if use not in found]
-        found.update(dict.fromkeys(new))
-        waiting = [part for use in new for part in _parts(use)]
-    return list(found)
+    return program.follow(waiting, _parts)
 
 
 def _parts(use: Use) -> list[Node]:
     match use.node:
         case ast.For(target=target) | ast.comprehension(target=target):
             return [(use.source, each) for each in ast.walk(target) if isinstance(each, ast.Name)]
-        case _ if use.how in _GIVES_PARTS:
-            return [use.result]
-        case ast.Subscript(value=use.value, ctx=ast.Load()):
+        case _ if use.how in _GIVES_PARTS or use.takes_an_item:
             return [use.result]
         case ast.Attribute(attr=name, ctx=ast.Load()) if name not in _NO_WEIGHTS:
             return [use.result] if use.result[1] is use.node else []
     return []
-
-
-def writes(proposal: Proposal, program: Program) -> list[Use]:
-    """The uses that may change a model, other than those in its constructor and forward pass."""
-    return [
-        use
-        for use in model_uses(proposal, program)
-        if getattr(scope_of(use.source, use.node), "name", "") not in _BUILDERS
-        if _may_write(program, use)
-    ]
 
 
 def _may_write(program: Program, use: Use) -> bool:
@@ -101,14 +78,13 @@ def _may_write(program: Program, use: Use) -> bool:
         return False
     # A statement with no result is there for its effect. The program's own methods are read too.
     is_for_effect = isinstance(source.parents[result], ast.Expr)
-    is_for_effect &= not run_order.definitions(program, result)
-    return is_for_effect or bool(run_order.IN_PLACE.fullmatch(last_name(result)))
+    is_for_effect &= not program.definitions(source, result.func)
+    return is_for_effect or changes_its_owner(last_name(result))
 
 
-def doubts(
-    proposal: Proposal, program: Program, code: Collection[ast.AST] | None = None
-) -> Iterator[str]:
-    """A doubt for each write in this code, or else in the whole program."""
-    for use in writes(proposal, program):
-        if code is None or use.node in code:
+def doubts(program: Program, code: Collection[ast.AST] | None = None) -> Iterator[str]:
+    """A doubt for each write in this code, or else anywhere outside a model's own passes."""
+    for use in model_uses(program):
+        is_outside = getattr(scope_of(use.source, use.node), "name", "") not in _BUILDERS
+        if is_outside and (code is None or use.node in code) and _may_write(program, use):
             yield f"{program.where(use.source, use.node)} may change the model in a way of its own"
