@@ -101,10 +101,17 @@ def _adds_noise(statement: ast.stmt) -> bool:
 
 def only_stock_layers(program: Program) -> Iterator[str]:
     """Stricter than `other_effects`: the program's own code may not even add noise by the mode."""
+    flags = program.attributes("training")
+    tests = [
+        (s, flag)
+        for s, flag in flags
+        if isinstance(s.parents[flag], (ast.If, ast.IfExp, ast.BoolOp))
+    ]
+    yield from program.none_of(tests, "the present mode")
+    others = (use for use in program.uses(flags) if "dropout" not in use.how)
+    yield from program.only(others, {"print()"}, "the present mode")
+    yield from program.none_of(program.attributes_like("running_(mean|var)"), "the present mode")
     yield from other_effects(program)
-    for source, flag in program.attributes("training"):
-        if isinstance(source.parents[flag], (ast.If, ast.IfExp, ast.BoolOp, ast.UnaryOp)):
-            yield program.counts_on(source, flag, "the present mode")
     for source, call in program.nodes(ast.Call):
         if "Norm" in last_name(call) and call_argument(call, "momentum") is not None:
             yield program.counts_on(source, call, "the statistics of each batch")

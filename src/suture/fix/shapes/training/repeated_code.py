@@ -79,7 +79,6 @@ def doubts_of_repeating(proposal: Proposal) -> Iterator[str]:
     program, old, details = RepairedProgram(proposal), Program(proposal), proposal.finding.details
     if isinstance(details, ReusedIterator):
         source, data = details.source, details.creation
-        yield from changing(old, free_variables(source, data))
         moved: list[Node] = [
             (s, node)
             for s, _ in proposal.new_statements[:1]
@@ -100,6 +99,8 @@ def doubts_of_repeating(proposal: Proposal) -> Iterator[str]:
             yield from old.only_shown(others, "the length of an epoch")
     for owner, code in moved:
         yield from _side_effects(program, owner, code)
+    if isinstance(details, ReusedIterator):
+        yield from changing(old, free_variables(source, data))
     for name in (node for node in ast.walk(data) if isinstance(node, ast.Name)):
         origin = unique_origin(source, name)
         if is_one_pass(source, origin) or last_name(origin) in ("open", "islice", "reader"):
