@@ -83,7 +83,7 @@ for step in range(4):
         {},
     ),
     "column names": (
-        "as many names",
+        "the old size",
         """
 COLUMNS = ["age", "height", "weight", "pulse", "shoe", "hat"]
 model = nn.Linear(6, 2)
@@ -155,7 +155,7 @@ print(seen)
         {},
     ),
     "gradients masked in a helper": (
-        "would come after the step",
+        "handles gradients by hand",
         """
 def prune(model):
     model.weight.grad[:, 0] = 0
@@ -172,7 +172,7 @@ for step in range(4):
         {},
     ),
     "shuffled state": (
-        "shuffled",
+        "the state may start again",
         """
 cell, head = nn.GRU(4, 3), nn.Linear(3, 2)
 opt = torch.optim.SGD([*cell.parameters(), *head.parameters()], 0.1)

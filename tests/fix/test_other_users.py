@@ -101,7 +101,7 @@ fit(nn.Linear(4, 1), loss_of)
 """,
     ),
     "a rare gradient would be cleared": (
-        "cleared before any step",
+        "a gradient that was not watched",
         """
 model = nn.Linear(4, 4)
 assert callable(fit)

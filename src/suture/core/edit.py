@@ -24,6 +24,7 @@ class Repair:
     `may_change` is what this repair may change about the run, besides what its rule declares.
     A fallback is tried only if the repairs before it fail, and is no rival to one that is proved.
     `choice` names another repair that fits as well. This one is then tried, and only suggested.
+    `kind` is a short, stable name, by which the shapes tell the repairs of one rule apart.
     """
 
     summary: str
@@ -31,8 +32,13 @@ class Repair:
     may_change: tuple[Permit, ...] = ()
     is_fallback: bool = False
     choice: str = ""
+    kind: str = ""
 
 
 def as_choices(repairs: Iterable[Repair], choice: str) -> list[Repair]:
     """The same repairs, to be only suggested. With no `choice` they stay as they are."""
     return [replace(repair, choice=repair.choice or choice) for repair in repairs]
+
+
+def of_kind(kind: str, repairs: Iterable[Repair]) -> list[Repair]:
+    return [replace(repair, kind=kind) for repair in repairs]

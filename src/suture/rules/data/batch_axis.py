@@ -236,7 +236,7 @@ def _set_batch_first(details: WrongBatchFirst) -> Iterator[Repair]:
         if source is None or not isinstance(call, ast.Call):
             return
         edits.append(set_keyword(source, call, "batch_first", str(layer.batch_first)))
-    yield Repair("set `batch_first` to match the input", tuple(edits))
+    yield Repair("set `batch_first` to match the input", tuple(edits), kind="batch_first")
 
 
 def _swap_indices(details: WrongIndex) -> Repair:
@@ -249,7 +249,7 @@ def _swap_indices(details: WrongIndex) -> Repair:
     if ":" not in (first, second):
         raise Uneditable("both axes are indexed")
     edit = replace(source, subscript.slice, ", ".join([second, first, *rest]))
-    return Repair("index the time axis", (edit,))
+    return Repair("index the time axis", (edit,), kind="time-axis")
 
 
 def _normalise_other_axis(details: NormalisedOverBatch) -> Iterator[Repair]:
@@ -262,7 +262,7 @@ def _normalise_other_axis(details: NormalisedOverBatch) -> Iterator[Repair]:
     arguments = [*call.args, *(item.value for item in call.keywords)]
     zero = next((argument for argument in arguments if ast.unparse(argument) == "0"), None)
     edit = replace(source, zero, axis) if zero else _set_axis(source, call, axis)
-    yield Repair("normalise within each example", (edit,))
+    yield Repair("normalise within each example", (edit,), kind="output")
 
 
 def _set_axis(source: Source, call: ast.Call, axis: str) -> Edit:

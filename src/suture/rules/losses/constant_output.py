@@ -36,7 +36,7 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from suture.core.edit import Repair, as_choices
+from suture.core.edit import Repair, as_choices, of_kind
 from suture.core.facets import Facet, gains
 from suture.core.finding import Finding, Severity, Stage
 from suture.edits import editing
@@ -221,7 +221,9 @@ def _replace_last_activation(
     if objective.family in (SPARSE, ONE_HOT):
         if is_binary(labels) and objective.framework == "keras":
             summary = "use a sigmoid and a binary loss"
-            yield from if_editable(summary, _make_binary, process, head, objective)
+            yield from of_kind(
+                "output", if_editable(summary, _make_binary, process, head, objective)
+            )
         return
     if objective.family == BINARY:
         needs_sigmoid = objective.expects != LOGITS
@@ -231,12 +233,17 @@ def _replace_last_activation(
     else:
         return
     if needs_sigmoid:
-        sigmoid = if_editable("use a sigmoid", set_activation, process, head, "sigmoid")
+        sigmoid = of_kind(
+            "output", if_editable("use a sigmoid", set_activation, process, head, "sigmoid")
+        )
         is_plain = is_binary(labels) and len(objective.shape) <= 2
         choice = "" if is_plain else "the labels may be shares of a sum over another axis"
         yield from as_choices(sigmoid, choice)
     else:
-        yield from if_editable(f"leave the {head.title} out", set_activation, process, head, None)
+        yield from of_kind(
+            "output",
+            if_editable(f"leave the {head.title} out", set_activation, process, head, None),
+        )
 
 
 def _make_binary(process: Process, head: Head, objective: Objective) -> Edits:
@@ -255,7 +262,7 @@ def _softmax_over_steps(head: Head) -> Iterator[Repair]:
     else:
         is_torch = bool(head.node.device)  # only PyTorch's nodes have a device
         edit = editing.set_keyword(source, call, "dim" if is_torch else "axis", "1")
-    yield Repair("take the softmax over the steps", (edit,))
+    yield Repair("take the softmax over the steps", (edit,), kind="layout")
 
 
 def prove(trial: Trial[Details]) -> str:

@@ -39,7 +39,7 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from suture.core.edit import Repair
+from suture.core.edit import Repair, of_kind
 from suture.core.finding import Finding, Severity, Stage
 from suture.core.phrases import shape
 from suture.edits import editing
@@ -187,7 +187,7 @@ def _repairs_in_torch(objective: Objective, mismatch: Mismatch) -> Iterator[Repa
     if mismatch is Mismatch.NUMBERS_FOR_ONE_HOT:
         if objective.expects == LOGITS and len(labels.shape) == 1 and labels.dtype == "int64":
             summary = "use the cross-entropy over classes"
-            yield from if_editable(summary, use_loss, objective, "cross_entropy")
+            yield from of_kind("output", if_editable(summary, use_loss, objective, "cross_entropy"))
         return
     source, _, argument = loss_arguments(objective)
     dtype = _expected_dtype(objective)
@@ -197,22 +197,22 @@ def _repairs_in_torch(objective: Objective, mismatch: Mismatch) -> Iterator[Repa
         yield Repair("pass the class numbers", edits, choice="later rows may be soft or empty")
     elif mismatch is Mismatch.COLUMN_FOR_SPARSE:
         method = "squeeze(1)" if labels.dtype == "int64" else "squeeze(1).long()"
-        yield Repair("squeeze the labels", call_method(source, argument, method))
+        yield Repair("squeeze the labels", call_method(source, argument, method), kind="squeeze")
     elif mismatch is Mismatch.DTYPE and dtype in _TORCH_CONVERSIONS:
         edits = call_method(source, argument, _TORCH_CONVERSIONS[dtype])
-        yield Repair(f"convert the labels to {dtype}", edits)
+        yield Repair(f"convert the labels to {dtype}", edits, kind=dtype)
 
 
 def _convert_in_tensorflow(objective: Objective, mismatch: Mismatch) -> Repair:
     source, _, argument = loss_arguments(objective)
     if mismatch is Mismatch.COLUMN_FOR_SPARSE:
         edits = call_function(source, argument, "tensorflow.squeeze", "axis=-1")
-        return Repair("squeeze the labels", edits)
+        return Repair("squeeze the labels", edits, kind="squeeze")
     dtype = _expected_dtype(objective)
     # The import that `cast` needs serves the dtype too.
     dtype_text, _ = editing.name_with_import(source, f"tensorflow.{dtype}", argument)
     edits = call_function(source, argument, "tensorflow.cast", dtype_text)
-    return Repair(f"convert the labels to {dtype}", edits)
+    return Repair(f"convert the labels to {dtype}", edits, kind=dtype)
 
 
 def _switch_loss(objective: Objective, mismatch: Mismatch) -> Iterator[Repair]:
@@ -226,9 +226,11 @@ def _switch_loss(objective: Objective, mismatch: Mismatch) -> Iterator[Repair]:
         name = "categorical_crossentropy"
     row_sums = objective.labels.row_sums
     if mismatch is Mismatch.NUMBERS_FOR_ONE_HOT:
-        yield from if_editable(f"use sparse_{name}", use_loss, objective, f"sparse_{name}")
+        yield from of_kind(
+            "output", if_editable(f"use sparse_{name}", use_loss, objective, f"sparse_{name}")
+        )
     elif not row_sums or row_sums[1] < _MAX_ROW_SUM:
-        yield from if_editable(f"use {name}", use_loss, objective, name)
+        yield from of_kind("output", if_editable(f"use {name}", use_loss, objective, name))
 
 
 def prove(trial: Trial[Details]) -> str:

@@ -43,7 +43,7 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from suture.core.edit import Edit, Repair
+from suture.core.edit import Edit, Repair, of_kind
 from suture.core.facets import Facet, gains
 from suture.core.finding import Finding, Related, Severity, Stage
 from suture.edits import editing
@@ -198,7 +198,12 @@ def repairs(finding: Finding[Mixup], process: Process) -> Iterator[Repair]:
     objective, head = finding.details.objective, finding.details.head
     if _depends_on_mode(head):
         for repair in if_editable("run the model in training mode", _pass_mode, process, head):
-            yield Repair(repair.summary, repair.edits, may_change=gains(Facet.TRAINING_MODES))
+            yield Repair(
+                repair.summary,
+                repair.edits,
+                may_change=gains(Facet.TRAINING_MODES),
+                kind="training-mode",
+            )
     elif objective.expects == LOGITS:
         yield from _repairs_for_logits(process, objective, head)
     elif objective.expects == PROBABILITIES:
@@ -215,18 +220,20 @@ def repairs(finding: Finding[Mixup], process: Process) -> Iterator[Repair]:
 
 def _repairs_for_logits(process: Process, objective: Objective, head: Head) -> Iterator[Repair]:
     """Those that keep the model's output come first, since the rest of the script may use it."""
-    yield from if_editable("pass the logits", _pass_logits, objective, head)
+    yield from of_kind("logits", if_editable("pass the logits", _pass_logits, objective, head))
     gives_probabilities = head.activation == _probability_activation(objective)
     readers = output_readers(process, objective, head)
     is_taken_for_logits = readers.apply_activation or _applies_activation_later(objective, head)
     if gives_probabilities and not is_taken_for_logits:
         if objective.framework == "keras":
             summary = "tell the loss that it gets probabilities"
-            yield from if_editable(summary, remove_loss_option, objective, "from_logits")
+            yield from of_kind(
+                "output", if_editable(summary, remove_loss_option, objective, "from_logits")
+            )
         elif objective.framework == "torch" and objective.family == BINARY:
             yield from _switch_loss(objective, "binary_cross_entropy")
     summary = f"leave the {head.activation} out"
-    removal = list(if_editable(summary, set_activation, process, head, None))
+    removal = list(of_kind("output", if_editable(summary, set_activation, process, head, None)))
     if head.activation not in _PROBABILITY_ACTIVATIONS:
         yield from removal
         return
@@ -236,10 +243,10 @@ def _repairs_for_logits(process: Process, objective: Objective, head: Head) -> I
         yield from _take_logarithm(objective, readers)
 
 
-def _take_logarithm(objective: Objective, readers: Readers) -> Iterator[Repair]:
+def _take_logarithm(objective: Objective, readers: Readers) -> list[Repair]:
     """The logarithms of a softmax are logits with that softmax, so the model can stay as it is."""
     summary = "keep the probabilities, and give the loss their logarithm"
-    return if_editable(summary, _logarithm_edits, objective, readers)
+    return of_kind("logarithm", if_editable(summary, _logarithm_edits, objective, readers))
 
 
 def _logarithm_edits(objective: Objective, readers: Readers) -> Edits:
@@ -311,18 +318,20 @@ def _add_activation(
         yield from _end_with(process, head, activation)
 
 
-def _end_with(process: Process, head: Head, activation: str) -> Iterator[Repair]:
+def _end_with(process: Process, head: Head, activation: str) -> list[Repair]:
     summary = f"end the model with {activation}"
-    return if_editable(summary, set_activation, process, head, activation)
+    return of_kind("output", if_editable(summary, set_activation, process, head, activation))
 
 
-def _switch_loss(objective: Objective, name: str) -> Iterator[Repair]:
-    return if_editable(f"use {name}", use_loss, objective, name)
+def _switch_loss(objective: Objective, name: str) -> list[Repair]:
+    return of_kind("output", if_editable(f"use {name}", use_loss, objective, name))
 
 
-def _set_from_logits(objective: Objective) -> Iterator[Repair]:
+def _set_from_logits(objective: Objective) -> list[Repair]:
     summary = "tell the loss that it gets logits"
-    return if_editable(summary, set_loss_option, objective, "from_logits", "True")
+    return of_kind(
+        "output", if_editable(summary, set_loss_option, objective, "from_logits", "True")
+    )
 
 
 def _applies_activation_later(objective: Objective, head: Head) -> bool:

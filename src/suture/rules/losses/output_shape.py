@@ -43,7 +43,7 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from suture.core.edit import Edit, Repair, as_choices
+from suture.core.edit import Edit, Repair, as_choices, of_kind
 from suture.core.finding import Finding, Severity, Stage
 from suture.core.phrases import shape
 from suture.edits import editing
@@ -266,12 +266,16 @@ def repairs(finding: Finding[Details], process: Process) -> Iterator[Repair]:
         case ClassesLast(objective):
             source, output, _ = loss_arguments(objective)
             method = "transpose(1, 2)" if len(objective.shape) == 3 else "movedim(-1, 1)"
-            yield Repair("put the classes on axis 1", call_method(source, output, method))
+            yield Repair(
+                "put the classes on axis 1", call_method(source, output, method), kind="output"
+            )
         case WrongWidth(objective, layer) if _can_be_resized(objective, layer):
             width = _label_width(objective)
             summary = f"give the last layer the labels' width, {width}"
             choice = "" if objective.family == ONE_HOT else _EITHER_SHAPE
-            yield from as_choices(if_editable(summary, set_width, process, layer, width), choice)
+            yield from as_choices(
+                of_kind("width", if_editable(summary, set_width, process, layer, width)), choice
+            )
         case WrongReturnSequences(layer, where):
             yield from as_choices([_toggle_return_sequences(where, layer)], _EITHER_SHAPE)
         case MissingFlatten(objective, layer, where):
@@ -282,7 +286,7 @@ def repairs(finding: Finding[Details], process: Process) -> Iterator[Repair]:
             source, call = call_at(where)
             if last_name(call) == "squeeze":
                 edit = editing.add_argument(source, call, "-1")
-                yield Repair("squeeze only the last axis", (edit,))
+                yield Repair("squeeze only the last axis", (edit,), kind="one-squeeze")
 
 
 def _can_be_resized(objective: Objective, layer: Layer | None) -> bool:

@@ -41,7 +41,7 @@ import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from suture.core.edit import Repair, as_choices
+from suture.core.edit import Repair, as_choices, of_kind
 from suture.core.finding import Finding, Severity, Stage
 from suture.evidence.heads import ACTIVATION_RANGES, Head
 from suture.evidence.loss_curves import baseline, curve_of
@@ -165,7 +165,9 @@ def repairs(finding: Finding[Details], process: Process) -> Iterator[Repair]:
         case OutOfRange(objective) if objective.family != COUNTS:
             summary = "leave the last activation out"
             choice = "" if _is_centred(objective) else "the labels may lack a scaling instead"
-            removal = if_editable(summary, set_activation, process, objective.head, None)
+            removal = of_kind(
+                "output", if_editable(summary, set_activation, process, objective.head, None)
+            )
             yield from as_choices(removal, choice)
         case SumAboveOne(objective) if objective.family != BINARY or is_binary(objective.labels):
             summary = "end the model with sigmoid"

@@ -276,7 +276,7 @@ def _multiply_instead(source: Source, division: ast.BinOp) -> Iterator[Repair]:
     if left.end_line == right.line:
         column = source.line(right.line).index("/", left.end_column)
         operator = Location(source.path, right.line, column, right.line, column + 1)
-        yield Repair("multiply by the scale", (Edit(operator, "*"),))
+        yield Repair("multiply by the scale", (Edit(operator, "*"),), kind="scale")
 
 
 def _lower_rate(source: Source, number: ast.Constant, rate: LearningRate) -> Iterator[Repair]:

@@ -34,7 +34,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from suture.core.edit import as_choices
+from suture.core.edit import as_choices, of_kind
 from suture.core.finding import Finding, Stage
 from suture.evidence.graph import Graph
 from suture.evidence.operations import operation_name
@@ -209,7 +209,9 @@ def _onnx_input(failed: FailedOperation, actual: str, expected: str) -> Mismatch
         origin.place if origin else None,
         f"the ONNX model takes {expected}, but is fed {actual}",
         help=f"convert the array to {expected}",
-        repairs=edits.append(fed, f'.astype("{expected}")', f"make it {expected}"),
+        repairs=of_kind(
+            expected, edits.append(fed, f'.astype("{expected}")', f"make it {expected}")
+        ),
     )
 
 

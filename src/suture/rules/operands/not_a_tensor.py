@@ -32,7 +32,7 @@ import ast
 import itertools
 from collections.abc import Iterator
 
-from suture.core.edit import Repair, as_choices
+from suture.core.edit import Repair, as_choices, of_kind
 from suture.core.finding import Finding, Stage
 from suture.evidence.process import Process
 from suture.frameworks.errors import operands as wordings
@@ -139,8 +139,11 @@ def _take_first_item(call: Use) -> list[Repair]:
         and dotted_name(parent.targets[0])
     ):
         target = parent.targets[0]
-        return edits.rewrite(call.source, target, f"{dotted_name(target)}, _", "unpack the tuple")
-    return edits.append(call, "[0]", "take the first item")
+        return of_kind(
+            "first-item",
+            edits.rewrite(call.source, target, f"{dotted_name(target)}, _", "unpack the tuple"),
+        )
+    return of_kind("first-item", edits.append(call, "[0]", "take the first item"))
 
 
 def _tuple_in_sequential(failed: FailedOperation) -> Mismatch | None:
@@ -166,7 +169,9 @@ def _unconverted_array(failed: FailedOperation, type_name: str) -> Mismatch | No
     if array.value.type == "ndarray":
         holds_floats = "float" in array.value.dtype or not array.value.whole
         dtype = ", dtype={}.float32" if holds_floats else ""
-        conversions = edits.wrap_in_call(array.use, "torch.as_tensor", dtype, "make it a tensor")
+        conversions = of_kind(
+            "tensor", edits.wrap_in_call(array.use, "torch.as_tensor", dtype, "make it a tensor")
+        )
     return Mismatch(
         array.use.place,
         f"{failed.model_name()} is given a {type_name}, not a tensor",

@@ -55,7 +55,7 @@ def doubts(proposal: Proposal) -> Iterator[str]:
             yield f"`{word}` may give other values for a tensor than for an array"
         if other := other_first_loss(proposal.before, proposal.after):
             yield f"the values would change too: {other}"
-    elif "continuous" in proposal.repair.summary:
+    elif proposal.repair.kind == "continuous-values":
         yield from _other_uses_of_the_loss(program, node)
 
 

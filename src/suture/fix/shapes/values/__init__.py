@@ -1,12 +1,11 @@
 """The shapes of repairs that change the values, the size or the type of a tensor.
 
-A rule has several kinds of repair, which are known by their summaries. A kind that is not listed
-here is only suggested.
+Most of these rules have several kinds of repair. A `kind` that is not listed here is only
+suggested. That of a cast is its dtype, and that of a new value for an argument is its name.
 """
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator
 
 from suture.fix.proposal import Proposal
@@ -29,80 +28,82 @@ def _no_other_meaning(edited: EditedTensors) -> Iterator[str]:
     return iter(())
 
 
+_TensorShape = Callable[[EditedTensors], Iterator[str]]
+
 _READERS = outputs.readers_suit_the_output
-_KINDS: dict[str, dict[str, Callable[[EditedTensors], Iterator[str]]]] = {
+_INPUT_SIZES = ["in_features", "in_channels", "input_size", "swapped-sizes"]
+_INPUT_SIZES += ["num_features", "num_channels", "normalized_shape"]
+
+_BY_RULE: dict[str, _TensorShape] = {
+    "batch-lost": batches.batch_is_only_inspected,
+    "device-mismatch": casts.only_read,
+    "label-domain": labels.masks_rescaled,
+    "loss-broadcast": labels.no_other_broadcast,
+    "loss-task": _READERS,
+    "scrambled-reshape": layouts.nothing_undoes_it,
+    "swapped-arguments": labels.arguments_exchanged,
+}
+_BY_KIND: dict[str, dict[str, _TensorShape]] = {
     "batch-axis": {
-        "set `batch_first`": layouts.batch_stays_first,
-        "index the time axis": layouts.time_axis_is_meant,
-        "normalise within": _READERS,
+        "batch_first": layouts.batch_stays_first,
+        "time-axis": layouts.time_axis_is_meant,
+        "output": _READERS,
     },
-    "batch-lost": {"pass the step": batches.batch_is_only_inspected},
-    "constant-output": {
-        "use a sigmoid|leave the": _READERS,
-        "take the softmax": layouts.one_layout,
+    "constant-output": {"output": _READERS, "layout": layouts.one_layout},
+    "divergence": {"scale": guards.serves_one_schedule},
+    "dtype-mismatch": {
+        **dict.fromkeys(("float32", "float64"), casts.same_numbers),
+        **dict.fromkeys(("int32", "int64"), casts.only_ids),
     },
-    "device-mismatch": {"copy it|move it|keep the|set device|register it": casts.only_read},
-    "divergence": {"multiply by": guards.serves_one_schedule},
-    "dtype-mismatch": {".*(float32|float64|int64|int32)$": casts.same_numbers},
     "index-out-of-range": {
-        "set (input_dim|num_embeddings)": sizes.ids_count_from_one,
-        "resize the model's": sizes.new_tokens_are_trained,
+        **dict.fromkeys(("input_dim", "num_embeddings"), sizes.ids_count_from_one),
+        "added-tokens": sizes.new_tokens_are_trained,
     },
-    "label-domain": {"map the labels": labels.masks_rescaled},
     "label-format": {
-        "use ": _READERS,
-        "convert the labels": labels.labels_converted,
-        "squeeze the labels": labels.no_other_broadcast,
+        **dict.fromkeys(("float16", "bfloat16", "float32", "float64"), labels.labels_as_floats),
+        **dict.fromkeys(("int32", "int64"), labels.whole_numbers),
+        "output": _READERS,
+        "squeeze": labels.no_other_broadcast,
     },
     "logits-mixup": {
-        "pass the logits": _no_other_meaning,
-        "use |leave the|end the model|tell the loss|keep the probabilities": _READERS,
-        "run the model in training mode": layer_users.has_no_statistics,
+        **dict.fromkeys(("output", "logarithm"), _READERS),
+        "logits": _no_other_meaning,
+        "training-mode": layer_users.has_no_statistics,
     },
-    "loss-broadcast": {"squeeze the column": labels.no_other_broadcast},
-    "loss-task": {"use ": _READERS},
     "non-finite": {
-        "use log_softmax": _no_other_meaning,
-        "add 1e-12|keep the (cosine|operand)|write the norm": guards.guard_changes_nothing_else,
-        "keep a constant feature": guards.scales_only_its_own_rows,
+        "log-softmax": _no_other_meaning,
+        "guard": guards.guard_changes_nothing_else,
+        "constant-feature": guards.scales_only_its_own_rows,
     },
-    "not-a-tensor": {
-        "make it a tensor": casts.same_numbers,
-        "unpack the tuple|take the first item": casts.first_item_is_meant,
-    },
+    "not-a-tensor": {"tensor": casts.same_numbers, "first-item": casts.first_item_is_meant},
     "output-shape": {
-        "put the classes": _READERS,
-        "give the last layer": sizes.classes_are_as_meant,
-        "squeeze only": layouts.one_axis_is_dropped,
+        "output": _READERS,
+        "width": sizes.classes_are_as_meant,
+        "one-squeeze": layouts.one_axis_is_dropped,
     },
-    "scrambled-reshape": {"permute the axes": layouts.nothing_undoes_it},
     "shape-mismatch": {
-        "set (in_features|in_channels|input_size)|swap the two": sizes.input_is_as_meant,
-        "set (num_features|num_channels|normalized_shape)": sizes.input_is_as_meant,
-        "give the initial state|take the batch size": layouts.batch_size_is_meant,
-        "move the channel axis": layouts.channels_stay_channels,
-        "add the batch axis": layouts.result_has_a_batch_axis,
-        "add the (channel|feature) axis|flatten each|keep the batch axis": layouts.one_layout,
-        "set start_dim|reshape the data|put the channels|leave the labels out": layouts.one_layout,
-        "set (dim|axis) |transpose the second": layouts.a_layer_confirms_it,
-        "squeeze only": layouts.one_axis_is_dropped,
-        "set return_sequences": layouts.sequence_is_meant,
-        "declare ": layouts.data_has_that_shape,
-        "pass ": layouts.result_is_ready,
-        "batch the data set": batches.any_batch_size_will_do,
-        "set drop_last": batches.loader_only_trains,
-        "scatter into|give each index|use reshape": _no_other_meaning,
+        **dict.fromkeys(_INPUT_SIZES, sizes.input_is_as_meant),
+        **dict.fromkeys(("layout", "start_dim"), layouts.one_layout),
+        **dict.fromkeys(("dim", "axis", "transposed-operand"), layouts.a_layer_confirms_it),
+        **dict.fromkeys(("scatter", "reshape"), _no_other_meaning),
+        "batch-size": layouts.batch_size_is_meant,
+        "channel-axis": layouts.channels_stay_channels,
+        "batch-axis": layouts.result_has_a_batch_axis,
+        "one-squeeze": layouts.one_axis_is_dropped,
+        "return_sequences": layouts.sequence_is_meant,
+        "declared-input": layouts.data_has_that_shape,
+        "result": layouts.result_is_ready,
+        "batched-data": batches.any_batch_size_will_do,
+        "drop_last": batches.loader_only_trains,
     },
-    "swapped-arguments": {"exchange": labels.arguments_exchanged},
-    "unreachable-targets": {"leave the last": _READERS},
+    "unreachable-targets": {"output": _READERS},
 }
 
 
-def _shape_of_its_kind(proposal: Proposal) -> Iterator[str]:
-    for summary, shape in _KINDS[proposal.finding.rule].items():
-        if re.match(summary, proposal.repair.summary):
-            return shape(EditedTensors(proposal))
-    return no_shape(proposal)
+def _doubts(proposal: Proposal) -> Iterator[str]:
+    rule = proposal.finding.rule
+    shape = _BY_RULE.get(rule) or _BY_KIND[rule].get(proposal.repair.kind)
+    return shape(EditedTensors(proposal)) if shape else no_shape(proposal)
 
 
-SHAPES: dict[str, Shape] = dict.fromkeys(_KINDS, _shape_of_its_kind)
+SHAPES: dict[str, Shape] = dict.fromkeys([*_BY_RULE, *_BY_KIND], _doubts)

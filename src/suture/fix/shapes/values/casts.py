@@ -45,14 +45,16 @@ _DOUBLES = re.compile(r"[.\"']float64\b|\.double\b")
 _OF_ROWS = SAME_VALUES | RESHAPES | {INDEXED, LOOPED, "split", "constant"}
 
 
+def only_ids(edited: EditedTensors) -> Iterator[str]:
+    """The numbers that become integers are whole, and are only looked up or given to a loss."""
+    casts = [node for node in edited.computed("long", *_CASTS) if "int" in node.dtype]
+    yield from whole_numbers(edited)
+    yield from _each_user(edited, casts, _takes_ids, "the fractions that the cast cuts off")
+
+
 def same_numbers(edited: EditedTensors) -> Iterator[str]:
     """The cast loses nothing that any user of the tensor needs."""
     proposal, graph = edited.proposal, edited.graph
-    if proposal.repair.summary.endswith(("int64", "int32")):
-        casts = [node for node in edited.computed("long", *_CASTS) if "int" in node.dtype]
-        yield from whole_numbers(edited)
-        yield from _each_user(edited, casts, _takes_ids, "the fractions that the cast cuts off")
-        return
     casts = [node for node in edited.computed(*_CASTS) if node.dtype == "float32"]
     if proposal.removed & {"long", "int"} and not all(n.id in graph.from_weights for n in casts):
         yield "the old cast cut off the fractions, which may be meant"

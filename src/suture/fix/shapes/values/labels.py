@@ -74,10 +74,8 @@ def whole_numbers(edited: EditedTensors) -> Iterator[str]:
                 yield edited.has(owner, step, "may give fractions, which the cast would cut off")
 
 
-def labels_converted(edited: EditedTensors) -> Iterator[str]:
-    if edited.proposal.repair.summary.endswith(("int64", "int32")):
-        yield from whole_numbers(edited)
-    elif any(each.family == kinds.BINARY for each in repaired_objectives(edited)):
+def labels_as_floats(edited: EditedTensors) -> Iterator[str]:
+    if any(each.family == kinds.BINARY for each in repaired_objectives(edited)):
         for cast in edited.computed("float", "cast")[:1]:
             for rows in _rows_behind(edited, cast):
                 if (rows.low or 0) < 0 or (rows.high or 0) > 1:

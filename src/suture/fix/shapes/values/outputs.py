@@ -151,7 +151,7 @@ def readers_suit_the_output(edited: EditedTensors) -> Iterator[str]:
 
 def _before_the_logarithm(edited: EditedTensors, objective: Objective) -> Objective:
     """The model's own output, where the edit gives the loss its logarithm."""
-    if "logarithm" not in edited.proposal.repair.summary:
+    if edited.proposal.repair.kind != "logarithm":
         return objective
     earlier = sorted(edited.graph.ancestors([objective.output]), reverse=True)
     output = next((n for n in earlier if operation_name(edited.graph[n]) == "softmax"), earlier[0])

@@ -62,9 +62,11 @@ def input_is_as_meant(edited: EditedTensors) -> Iterator[str]:
         )
         is_first = call.inputs[0] not in edited.graph.from_weights
         yield from _width_is_kept(edited, call, path)
-        if is_first:
+        # The next layer confirms two sizes that are swapped.
+        fits_the_data = is_first and proposal.repair.kind != "swapped-sizes"
+        if fits_the_data:
             yield from _data_is_whole(edited, call, old, new)
-        elif is_flat:
+        elif is_flat and not is_first:
             for source, step in _inputs_producers(edited, call):
                 if _crops(step):
                     yield edited.has(source, step, "may give the input the wrong size")
@@ -76,7 +78,7 @@ def input_is_as_meant(edited: EditedTensors) -> Iterator[str]:
         is_per_step = any(len(edited.graph[n].shape or []) > 2 for n in model.outputs[:1])
         if is_per_step and any(each.options.get("bidirectional") for each in run.layers.values()):
             yield "the backward direction shows each step the later ones, and may not be meant"
-        if is_first and "swap" not in proposal.repair.summary:
+        if fits_the_data:
             yield from _old_size_is_alone(edited, old)
             for node in (edited.graph[each] for each in sorted(edited.graph.from_data)):
                 if old in (node.shape or [])[1:] and node.inputs and old > 1:
@@ -135,13 +137,12 @@ def _crops(step: ast.AST) -> bool:
 
 def _data_is_whole(edited: EditedTensors, call: Call, old: int, new: int) -> Iterator[str]:
     graph, steps = edited.graph, _inputs_producers(edited, call)
-    is_swapped = "swap" in edited.proposal.repair.summary  # the next layer confirms the two sizes
-    for source, step in [] if is_swapped else steps:
+    for source, step in steps:
         name = last_name(step)
         is_known = keeps_each_example(step) or name in _KEEPS_THE_COLUMNS or FILLS.fullmatch(name)
         if not (is_known or isinstance(step, ast.BinOp) or _IMAGES.fullmatch(name)):
             yield edited.has(source, step, "may give the layer the wrong features")
-    if new > old and not is_swapped:
+    if new > old:
         for use in edited.uses(
             steps, lambda use: keeps_each_example(use.node) or use.how == LOOPED
         ):
@@ -150,7 +151,7 @@ def _data_is_whole(edited: EditedTensors, call: Call, old: int, new: int) -> Ite
             is_split = use.how in (INDEXED, IN_PLACE, "T", "unbind", "chunk", "split", "narrow")
             if is_split and not is_mixed:
                 yield edited.has(use.source, use.node, "that column may not be meant as an input")
-    if new < old and not is_swapped:
+    if new < old:
         own = graph.ancestors(call.inputs)
         rows = {(graph[n].shape or [0])[0] for n in own if not graph.inputs(n)}
         labels = graph.ancestors(each.labels for each in edited.run.all(LossCall)[:1])

@@ -155,7 +155,9 @@ def _use_continuous_values(
     ]
     if tensor is not None and len(uses) <= 1:
         edit = editing.replace(source, call, editing.operand_text(source, tensor))
-        yield Repair("compute the loss from the continuous values", (edit,))
+        yield Repair(
+            "compute the loss from the continuous values", (edit,), kind="continuous-values"
+        )
 
 
 def _thresholds(source: Source, statement: ast.stmt) -> Iterator[_Threshold]:

@@ -42,7 +42,11 @@ def guard_operation(graph: Graph, hazard: Hazard, where: Place) -> Iterator[Repa
     if hazard.family == "acos":
         magnitude = max(-(hazard.operand.low or 0), hazard.operand.high or 0)
         if len(calls) == 1 and magnitude < 1 + _ROUNDING:
-            yield Repair("keep the cosine inside -1 and 1", _clamp_cosine(source, calls[0], hazard))
+            yield Repair(
+                "keep the cosine inside -1 and 1",
+                _clamp_cosine(source, calls[0], hazard),
+                kind="guard",
+            )
         return
     if hazard.family not in _EPSILONS:
         return
@@ -68,10 +72,12 @@ def guard_operation(graph: Graph, hazard: Hazard, where: Place) -> Iterator[Repa
     choice = "" if hazard.family == "sqrt" else "the fault may be what makes the operand 0"
     if operands and (is_never_negative or not is_rounded_down):
         edits = tuple(_add_epsilon(source, operand, epsilon) for operand in operands)
-        yield Repair(f"add {epsilon} to the operand", edits, choice=choice)
+        yield Repair(f"add {epsilon} to the operand", edits, choice=choice, kind="guard")
     elif len(operands) == 1 and _is_torch(hazard):
         text = f"{editing.operand_text(source, operands[0])}.clamp(min={epsilon})"
-        yield Repair("keep the operand above 0", (editing.replace(source, operands[0], text),))
+        yield Repair(
+            "keep the operand above 0", (editing.replace(source, operands[0], text),), kind="guard"
+        )
 
 
 def guard_standardisation(where: Place) -> Iterator[Repair]:
@@ -85,7 +91,9 @@ def guard_standardisation(where: Place) -> Iterator[Repair]:
         divisor = node.right if isinstance(node, ast.BinOp) else node.value
         if last_name(unique_origin(source, divisor)) in ("std", "ptp", "norm"):
             edit = _add_epsilon(source, divisor, _EPSILONS["div"])
-            yield Repair("keep a constant feature from being divided by 0", (edit,))
+            yield Repair(
+                "keep a constant feature from being divided by 0", (edit,), kind="constant-feature"
+            )
 
 
 def _epsilon_sets_the_result(graph: Graph, hazard: Hazard) -> bool:
@@ -168,7 +176,7 @@ def _use_log_softmax(source: Source, call: ast.Call) -> Iterator[Repair]:
     function = source.segment(inner.func)
     arguments = source.segment(inner)[len(function) :]
     text = function.removesuffix("softmax") + "log_softmax" + arguments
-    yield Repair("use log_softmax", (editing.replace(source, call, text),))
+    yield Repair("use log_softmax", (editing.replace(source, call, text),), kind="log-softmax")
 
 
 def _write_out_norm(source: Source, nodes: list[ast.AST]) -> Iterator[Repair]:
@@ -184,7 +192,9 @@ def _write_out_norm(source: Source, nodes: list[ast.AST]) -> Iterator[Repair]:
         keywords = "".join(f", {source.segment(argument)}" for argument in call.keywords)
         squares = f"{tf}.reduce_sum({tf}.square({source.segment(call.args[0])}){keywords})"
         edit = editing.replace(source, call, f"{tf}.sqrt({squares} + {_EPSILONS['sqrt']})")
-        yield Repair("write the norm with a small number under its root", (edit, *imports))
+        yield Repair(
+            "write the norm with a small number under its root", (edit, *imports), kind="guard"
+        )
 
 
 def _clamp_cosine(source: Source, call: ast.Call, hazard: Hazard) -> tuple[Edit, ...]:

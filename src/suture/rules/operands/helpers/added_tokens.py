@@ -66,7 +66,11 @@ def _resize(additions: list[Place], made: Place) -> Iterator[Repair]:
     if any(dotted_name(node) == model for each in between for node in ast.walk(each)):
         return
     text = f"{model}.resize_token_embeddings(len({tokenizers.pop()}))"
-    yield Repair("resize the model's embeddings", (editing.insert_after(source, last, text),))
+    yield Repair(
+        "resize the model's embeddings",
+        (editing.insert_after(source, last, text),),
+        kind="added-tokens",
+    )
 
 
 def _statement_in(source: Source, block: list[ast.stmt], node: ast.AST) -> ast.stmt | None:

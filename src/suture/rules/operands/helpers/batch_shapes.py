@@ -6,7 +6,7 @@ import ast
 import re
 from dataclasses import dataclass
 
-from suture.core.edit import as_choices
+from suture.core.edit import as_choices, of_kind
 from suture.core.phrases import shape
 from suture.evidence.places import Place
 from suture.frameworks.errors import operands as wordings
@@ -146,7 +146,10 @@ def _bare_squeeze(failed: FailedOperation, operand: Operand, use: Use) -> Mismat
         f"squeeze() drops the axis of a batch of one, and leaves {shape(operand.shape)}",
         "this drops every axis of length 1",
         "name the axis to drop",
-        edits.rewrite(use.source, call, text, "squeeze only the axis that is meant"),
+        of_kind(
+            "one-squeeze",
+            edits.rewrite(use.source, call, text, "squeeze only the axis that is meant"),
+        ),
     )
 
 

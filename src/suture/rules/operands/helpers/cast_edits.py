@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from suture.core.edit import Repair
+from suture.core.edit import Repair, of_kind
 from suture.edits.editing import name_with_import
 from suture.rules.operands.helpers import operand_edits as edits
 from suture.rules.operands.helpers.dtype_sources import CAST_METHODS
@@ -29,7 +29,7 @@ def torch_casts(operand: Operand, origin: Use | None, dtype: str) -> list[Repair
     if are_pixels and "float" in dtype:
         return _scale_pixels(operand.use, method)
     at_origin = _torch_cast_at_origin(origin, dtype, summary) if origin else []
-    return at_origin + edits.append(operand.use, f".{method}()", summary)
+    return of_kind(dtype, at_origin + edits.append(operand.use, f".{method}()", summary))
 
 
 def _scale_pixels(use: Use | None, method: str) -> list[Repair]:
@@ -84,7 +84,7 @@ def tensorflow_casts(operand: Operand, origin: Use | None, dtype: str) -> list[R
         repairs += edits.append(origin, f'.astype("{dtype}")', summary)
     elif origin is not None and last_name(origin.node) not in ("shape", "Variable"):
         repairs += edits.wrap_in_call(origin, function, argument, summary)
-    return repairs + edits.wrap_in_call(operand.use, function, argument, summary)
+    return of_kind(dtype, repairs + edits.wrap_in_call(operand.use, function, argument, summary))
 
 
 def _cast_parameter(use: Use, cast: str, argument: str, summary: str) -> list[Repair]:

@@ -85,7 +85,9 @@ def _resize(
         return []
     return [
         Repair(
-            "give the initial state the shape that the layer needs", tuple(dict.fromkeys(changes))
+            "give the initial state the shape that the layer needs",
+            tuple(dict.fromkeys(changes)),
+            kind="batch-size",
         )
     ]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from dataclasses import dataclass
 
-from suture.core.edit import Repair
+from suture.core.edit import Repair, of_kind
 from suture.core.phrases import shape
 from suture.evidence.places import Place
 from suture.rules.operands.helpers import operand_edits as edits
@@ -56,7 +56,10 @@ def redeclare(declaration: Place | None, sizes: Shape) -> list[Repair]:
     summary = f"declare the input as {shape(sizes)}"
     if constant := _wrong_constant(declaration, sizes):
         definition, size = constant
-        return edits.rewrite(definition.source, definition.syntax, str(size), summary)
+        return of_kind(
+            "declared-input",
+            edits.rewrite(definition.source, definition.syntax, str(size), summary),
+        )
     argument = _shape_argument(declaration)
     if argument is None or "batch" in argument.keyword:
         return []
@@ -68,7 +71,7 @@ def redeclare(declaration: Place | None, sizes: Shape) -> list[Repair]:
         text = str(sizes[0])
     else:
         return []
-    return edits.rewrite(argument.source, argument.value, text, summary)
+    return of_kind("declared-input", edits.rewrite(argument.source, argument.value, text, summary))
 
 
 def declare_last_axis(declaration: Place) -> list[Repair]:
@@ -80,7 +83,10 @@ def declare_last_axis(declaration: Place) -> list[Repair]:
         sizes = ", ".join(source.segment(item) for item in value.elts)
     else:
         sizes = f"*{source.segment(value)}"
-    return edits.rewrite(source, value, f"({sizes}, 1)", "declare a last axis of length 1")
+    return of_kind(
+        "declared-input",
+        edits.rewrite(source, value, f"({sizes}, 1)", "declare a last axis of length 1"),
+    )
 
 
 def _shape_argument(where: Place | None) -> _ShapeArgument | None:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ast
 
+from suture.core.edit import of_kind
 from suture.frameworks.errors import operands as wordings
 from suture.rules.operands.helpers import operand_edits as edits
 from suture.rules.operands.helpers.expressions import integer_literal
@@ -38,9 +39,11 @@ def integer_beside_floats(failed: FailedOperation) -> Mismatch | None:
     number, dtype = Use(source, calls[0].args[0]), match["dtype"]
     text, summary = source.segment(number.node), f"make it {dtype}"
     if dtype == "float32" and text.replace("_", "").isdigit():
-        repairs = edits.rewrite(source, number.node, f"{text}.0", summary)
+        repairs = of_kind(dtype, edits.rewrite(source, number.node, f"{text}.0", summary))
     else:
-        repairs = edits.wrap_in_call(number, "tensorflow.cast", f", {{}}.{dtype}", summary)
+        repairs = of_kind(
+            dtype, edits.wrap_in_call(number, "tensorflow.cast", f", {{}}.{dtype}", summary)
+        )
     return Mismatch(
         number.place,
         f"{text} becomes int32, where {source.segment(calls[0].func)} needs {dtype}",

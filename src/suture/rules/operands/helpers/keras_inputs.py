@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from suture.core.edit import Repair, as_choices
+from suture.core.edit import Repair, as_choices, of_kind
 from suture.core.phrases import count, shape
 from suture.evidence.process import Process
 from suture.frameworks.errors import operands as wordings
@@ -118,7 +118,10 @@ def _unbatched_dataset(
         message,
         "it yields single examples",
         "add `.batch(n)`",
-        edits.append(dataset, f".batch({_DEFAULT_BATCH_SIZE})", "batch the data set", also),
+        of_kind(
+            "batched-data",
+            edits.append(dataset, f".batch({_DEFAULT_BATCH_SIZE})", "batch the data set", also),
+        ),
     )
 
 
@@ -132,13 +135,15 @@ def _wrong_data(
     def edit_arrays(suffix: str, summary: str) -> list[Repair]:
         if x.value.type != "ndarray":
             return []
-        return edits.append(x.use, suffix, summary, validation_inputs(failed, call))
+        return of_kind(
+            "layout", edits.append(x.use, suffix, summary, validation_inputs(failed, call))
+        )
 
     has_same_count = are_known and element_count(sizes) == element_count(expected)
     is_channels_first = are_known and len(sizes) == 3 and [*sizes[1:], sizes[0]] == expected
     if _is_one_example(x.shape, declared.shape) and call.method not in ("fit", "evaluate"):
         label, remedy = "this is one example", "add the batch axis, with `x[None]`"
-        repairs = edits.append(x.use, "[None]", "add the batch axis")
+        repairs = of_kind("batch-axis", edits.append(x.use, "[None]", "add the batch axis"))
     elif has_same_count and len(sizes) != len(declared.shape) - 1:
         suffix = f".reshape({', '.join(map(str, [-1, *expected]))})"
         label, remedy = "it has the right number of values, in another shape", f"add `{suffix}`"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from suture.core.edit import Repair
+from suture.core.edit import Repair, of_kind
 from suture.rules.operands.helpers import operand_edits as edits
 from suture.rules.operands.helpers.expressions import items_of, place_of
 from suture.rules.operands.helpers.failed_operation import FailedOperation
@@ -116,4 +116,6 @@ def _leave_out(use: Use, columns: ast.expr | None, labels: ast.Subscript) -> lis
         text = f"{lower}:-1"
     else:
         return []
-    return edits.rewrite(use.source, columns, text, "leave the labels out of the inputs")
+    return of_kind(
+        "layout", edits.rewrite(use.source, columns, text, "leave the labels out of the inputs")
+    )

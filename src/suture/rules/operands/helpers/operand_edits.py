@@ -60,12 +60,13 @@ def rewrite(source: Source | None, node: ast.AST | None, text: str, summary: str
 def set_argument(
     where: Place | None, name: str, text: str, position: int | None = None
 ) -> list[Repair]:
+    """The repair's kind is the argument's name."""
     if where is None or where.source is None or not isinstance(where.syntax, ast.Call):
         return []
     if any(item.arg is None for item in where.syntax.keywords):
         return []  # `**options` may hold the argument already
     edit = set_keyword(where.source, where.syntax, name, text, position)
-    return [Repair(f"set {name} to {text}", (edit,))]
+    return [Repair(f"set {name} to {text}", (edit,), kind=name)]
 
 
 def insert_layer_before(where: Place | None, layer_class: str, summary: str) -> list[Repair]:

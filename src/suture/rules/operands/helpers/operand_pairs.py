@@ -7,7 +7,7 @@ import itertools
 import re
 from dataclasses import dataclass
 
-from suture.core.edit import Repair, as_choices
+from suture.core.edit import Repair, as_choices, of_kind
 from suture.core.phrases import shape
 from suture.frameworks.errors import operands as wordings
 from suture.probe.evidence import dataflow as flow
@@ -80,7 +80,10 @@ def diagnose_pair(failed: FailedOperation) -> Mismatch | None:
     ]
     if _is_matmul(failed) and a.shape[-1] == b.shape[-1] and len(b.shape) > 1:
         torch_tensor = b.use if b.value.device else None
-        repairs = edits.append(torch_tensor, ".transpose(-2, -1)", "transpose the second operand")
+        repairs = of_kind(
+            "transposed-operand",
+            edits.append(torch_tensor, ".transpose(-2, -1)", "transpose the second operand"),
+        )
         if len(a.shape) == 2 and a.shape == b.shape:
             repairs = as_choices(
                 repairs, "either operand may be transposed, or each row multiplied"
@@ -231,7 +234,9 @@ def _take_batch_size(
     if not in_same_function or not sizes or last_name(factory.node) == "tensor":
         return []
     summary = "take the batch size from the data"
-    return edits.rewrite(factory.source, sizes[0], f"{tensor}.size(0)", summary)
+    return of_kind(
+        "batch-size", edits.rewrite(factory.source, sizes[0], f"{tensor}.size(0)", summary)
+    )
 
 
 def _factory_call(failed: FailedOperation, operand: Operand) -> Use | None:

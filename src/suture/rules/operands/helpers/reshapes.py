@@ -6,7 +6,7 @@ import ast
 import math
 import re
 
-from suture.core.edit import Repair, as_choices
+from suture.core.edit import Repair, as_choices, of_kind
 from suture.core.phrases import shape
 from suture.evidence.places import Place
 from suture.frameworks.errors import operands as wordings
@@ -57,7 +57,10 @@ def _receiver(where: Place) -> str:
 def _not_contiguous(where: Place) -> Mismatch:
     tensor, repairs = _receiver(where), []
     if tensor and isinstance(where.syntax, ast.Call):
-        repairs = edits.rewrite(where.source, where.syntax.func, f"{tensor}.reshape", "use reshape")
+        repairs = of_kind(
+            "reshape",
+            edits.rewrite(where.source, where.syntax.func, f"{tensor}.reshape", "use reshape"),
+        )
     if where.source and where.syntax and _writes_in_place(scope_of(where.source, where.syntax)):
         repairs = as_choices(repairs, "a write through the view would no longer reach the tensor")
     return Mismatch(
@@ -89,9 +92,14 @@ def _remedy(where: Place, x: Operand, target: list[int]) -> tuple[str, list[Repa
         summary = "take the batch size from the tensor"
         sizes, repairs = size_arguments(call), []
         if sizes:
-            repairs = edits.rewrite(where.source, sizes[0], f"{tensor}.size(0)", summary)
+            repairs = of_kind(
+                "batch-size", edits.rewrite(where.source, sizes[0], f"{tensor}.size(0)", summary)
+            )
         return f"{summary}: the last batch is often smaller", repairs
     if batch_fits and len(target) == 2 and len(x.shape) > 2:
-        repairs = edits.rewrite(where.source, call, f"{tensor}.flatten(1)", "flatten each example")
+        repairs = of_kind(
+            "layout",
+            edits.rewrite(where.source, call, f"{tensor}.flatten(1)", "flatten each example"),
+        )
         return f"each example has {example_size} values; write `.flatten(1)`", repairs
     return _GENERAL_REMEDY, []

@@ -63,7 +63,7 @@ def _repairs(
         texts |= {each: f"{tf}.transpose({source.segment(each)})" for each in (tensor, updates)}
     text = text_with_replacements(source, call, texts)
     edit = replace(source, call, f"{tf}.transpose({text})" if transposes else text)
-    return [Repair(summary, (edit,))]
+    return [Repair(summary, (edit,), kind="scatter")]
 
 
 def _scatter_calls(failing: ast.AST | None) -> list[ast.Call]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from suture.core.edit import Repair
+from suture.core.edit import Repair, of_kind
 from suture.evidence.places import Place, place
 from suture.probe.evidence.stream import Site
 from suture.rules.operands.helpers import operand_edits as edits
@@ -41,7 +41,7 @@ def keep_batch_axis(flatten: Producer) -> list[Repair]:
         text = f"{source.segment(call.func.value)}.flatten(1)"
     else:
         return []
-    return edits.rewrite(source, call, text, "keep the batch axis")
+    return of_kind("layout", edits.rewrite(source, call, text, "keep the batch axis"))
 
 
 def pass_result(failed: FailedOperation, argument: Use, call_site: Site | None) -> list[Repair]:
@@ -52,7 +52,7 @@ def pass_result(failed: FailedOperation, argument: Use, call_site: Site | None) 
     name = dotted_name(statement.targets[0])
     if not name or statement not in ast.walk(scope_of(argument.source, argument.node)):
         return []
-    return edits.rewrite(argument.source, argument.node, name, f"pass {name}")
+    return of_kind("result", edits.rewrite(argument.source, argument.node, name, f"pass {name}"))
 
 
 def other_cause_of_width(failed: FailedOperation, x: Operand, expected: int, actual: int) -> str:

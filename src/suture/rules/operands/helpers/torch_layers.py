@@ -6,7 +6,7 @@ import ast
 import re
 from dataclasses import dataclass, replace
 
-from suture.core.edit import Repair, as_choices
+from suture.core.edit import Repair, as_choices, of_kind
 from suture.core.phrases import shape
 from suture.edits import editing
 from suture.evidence.places import Place
@@ -110,7 +110,7 @@ def missing_batch_axis(failed: FailedOperation) -> Mismatch | None:
         f"{failed.model_name()} is given one example of {shape(x.shape)}, without a batch axis",
         "its earlier inputs had one more axis",
         "add the batch axis, with `.unsqueeze(0)`",
-        edits.append(x.use, ".unsqueeze(0)", "add the batch axis"),
+        of_kind("batch-axis", edits.append(x.use, ".unsqueeze(0)", "add the batch axis")),
     )
 
 
@@ -191,7 +191,7 @@ def _missing_axis(failed: FailedOperation, size: _InputSize, x: Operand) -> Mism
     else:
         return None
     target = _expression_to_edit(failed, size, x)
-    repairs = edits.append(target, f".unsqueeze({axis})", f"add the {kind} axis")
+    repairs = of_kind("layout", edits.append(target, f".unsqueeze({axis})", f"add the {kind} axis"))
     remedy = f"add an axis of length 1, with `.unsqueeze({axis})`"
     return _wrong_input(failed, size, x, f"which has no {kind} axis", remedy, repairs)
 
@@ -209,8 +209,12 @@ def _not_flattened(failed: FailedOperation, size: _InputSize, x: Operand) -> Mis
     if not (fits_when_flat or _are_feature_maps(x)):
         return None
     summary = "flatten each example"
-    repairs = edits.append(_expression_to_edit(failed, size, x), ".flatten(1)", summary)
-    repairs += edits.insert_layer_before(size.made_at, "torch.nn.Flatten", summary)
+    repairs = of_kind(
+        "layout", edits.append(_expression_to_edit(failed, size, x), ".flatten(1)", summary)
+    )
+    repairs += of_kind(
+        "layout", edits.insert_layer_before(size.made_at, "torch.nn.Flatten", summary)
+    )
     return Mismatch(
         failed.where if x.use else size.made_at,
         f"{failed.name} takes {size.expected} features, but {shape(x.shape)} is not flattened",
@@ -275,7 +279,7 @@ def _misplaced_channels(failed: FailedOperation, size: _InputSize, x: Operand) -
         x,
         f"whose {size.expected} channels are {misplaced}",
         f"move that axis, with `{suffix}`; a reshape would mix the values up",
-        edits.append(target, suffix, "move the channel axis"),
+        of_kind("channel-axis", edits.append(target, suffix, "move the channel axis")),
     )
     if x.producer.is_input_data():
         return mismatch
@@ -367,7 +371,7 @@ def _swapped_sizes(failed: FailedOperation, size: _InputSize, x: Operand) -> Mis
         f"{output}={options[output]}, but is given {shape(x.shape)}",
         f"the next layer takes {size.expected}",
         "swap the two sizes",
-        [Repair("swap the two sizes", swap)],
+        [Repair("swap the two sizes", swap, kind="swapped-sizes")],
     )
 
 
@@ -401,7 +405,10 @@ def _wrong_size_argument(failed: FailedOperation, size: _InputSize, x: Operand) 
             where, repairs = definition, []
             if isinstance(definition.syntax, ast.Constant):
                 summary = f"set {size.argument} to {actual}"
-                repairs = edits.rewrite(definition.source, definition.syntax, str(actual), summary)
+                repairs = of_kind(
+                    size.argument,
+                    edits.rewrite(definition.source, definition.syntax, str(actual), summary),
+                )
     if activates_nothing(x.producer):
         repairs = []  # a layer is missing before the activation, and its size may be right
     return Mismatch(
