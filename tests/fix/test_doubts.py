@@ -86,6 +86,7 @@ for step in range(4):
         "the old size",
         """
 COLUMNS = ["age", "height", "weight", "pulse", "shoe", "hat"]
+print(COLUMNS)
 model = nn.Linear(6, 2)
 opt = torch.optim.SGD(model.parameters(), 0.1)
 for step in range(4):

@@ -111,10 +111,30 @@ for x, y in DataLoader(rows, 8):
     F.cross_entropy(model(x), y).backward()
     opt.step()
 """
+NO_STEPS = """
+BATCH = 64
+
+def first_rows(size=8):
+    return X[:size]
+
+model = nn.Linear(4, 1)
+opt = torch.optim.SGD(model.parameters(), 0.1)
+for epoch in range(2):
+    for step in range(len(X) // BATCH):
+        opt.zero_grad()
+        model(X[step * BATCH : (step + 1) * BATCH]).square().mean().backward()
+        opt.step()
+print(first_rows().shape, len(rows))
+"""
 ORDINARY = {
+    "no steps": (NO_STEPS, "max(1, "),
     "order": (ORDER, ".set_epoch(epoch)"),
     "scaling": (SCALING, "scaler.unscale_(opt)"),
     "schedule": (SCHEDULE, "        schedule.step()"),
+    "a rate that is taken out of its own list": (
+        SCHEDULE.replace("pass  # EPOCH", "now = schedule.get_last_lr(); now = now[0]; print(now)"),
+        "        schedule.step()",
+    ),
     "resume": (RESUME, 'schedule.load_state_dict(saved["schedule"])'),
     "a comment that is a label": (CLEARING, "opt.zero_grad()"),
 }
@@ -125,7 +145,9 @@ OTHERS = {
     "norm compared": (SCALING, "pass  # BATCH", "spiked = norm > 1e5", "has `norm`"),
     "gradient read": (SCALING, "pass  # BATCH", "last = model.bias.grad", "`model.bias.grad`"),
     "rate decides": (SCHEDULE, "pass  # EPOCH", "is_late = rate < 1e-3", "has `rate`"),
+    "logarithm of the rate": (SCHEDULE, "pass  # EPOCH", "import math; math.log(rate)", "`rate`"),
     "position read": (SCHEDULE, "pass  # EPOCH", "done = schedule.last_epoch", "has `schedule`"),
+    "batch size as a default": (NO_STEPS, "size=8", "size=BATCH", "has `size=BATCH`"),
     "new stage": (RESUME, "pass  # LOAD", "model.bias.requires_grad_(False)", "a new start"),
     "other data": (RESUME, "train(4, rows)", "train(4, list(rows)[::-1])", "another `data`"),
     "a setting left out": (CLEARING, "model =", "BATCHES_PER_STEP = 2\nmodel =", "never used"),

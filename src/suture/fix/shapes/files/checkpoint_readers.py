@@ -54,7 +54,7 @@ def loaded(program: Program) -> list[Node]:
     ]
 
 
-def key_of(use: Use) -> object:
+def _key_of(use: Use) -> object:
     """The constant by which a value is indexed, or None."""
     match use.node:
         case ast.Subscript(value=use.value, slice=ast.Constant(value=key), ctx=ast.Load()):
@@ -75,7 +75,9 @@ def _holders(program: Program, use: Use) -> list[Node]:
     """The dictionary that weights are put in, or the entry that they are taken from."""
     if isinstance(use.node, ast.Subscript) and _is_put_in(use):
         return program.behind(use.source, use.node.value)
-    is_taken = use.takes_an_item and _is_entry(use) and _are_weights(program, use, str(key_of(use)))
+    is_taken = (
+        use.takes_an_item and _is_entry(use) and _are_weights(program, use, str(_key_of(use)))
+    )
     return [use.result] if is_taken or isinstance(use.node, ast.Dict) else []
 
 
@@ -86,7 +88,7 @@ def _is_put_in(use: Use) -> bool:
 
 def _is_entry(use: Use) -> bool:
     """Whether it asks for an entry of a checkpoint. The name of a weight has a dot."""
-    key = key_of(use)
+    key = _key_of(use)
     return isinstance(key, str) and "." not in key
 
 
@@ -123,7 +125,7 @@ def revived_load(proposal: Proposal) -> Iterator[str]:
 
 def _left_behind(program: Program, details: LoadAtOtherLevel) -> Iterator[str]:
     """What is around the weights, in the file or in their wrapper, is not needed to predict."""
-    read = {key_of(use) for use in program.uses(loaded(program))}
+    read = {_key_of(use) for use in program.uses(loaded(program))}
     nested = details.load.nested
     for _, entries in program.nodes(ast.Dict):
         keys = [str(getattr(key, "value", "")) for key in entries.keys]
@@ -166,8 +168,8 @@ def plain_data(proposal: Proposal) -> Iterator[str]:
         if part.obstacle.kind == "numpy.ndarray" and len(part.obstacle.path) > 1:
             yield f"what reads {part.obstacle.path[0]} may count on the array in it"
     for use in program.uses(loaded(program)) if kinds else ():
-        kind, what = kinds.get(str(key_of(use))), "the types in the file"
-        if key_of(use) is None:
+        kind, what = kinds.get(str(_key_of(use))), "the types in the file"
+        if _key_of(use) is None:
             yield from program.only([use], _RESTORES, what)
         elif kind and isinstance(use.node, ast.Subscript) and use.node not in edited:
             if kind.startswith(("numpy.float", "numpy.int", "numpy.uint", "builtins.")):
