@@ -94,7 +94,27 @@ x, model = torch.randn(32, 4), nn.Linear(4, 3)
 y = x[:, :3].argmax(1).float()
 fit(model, lambda step: F.cross_entropy(model(x[:16]), y[:16]))
 """
+STORED_CLASSES = """
+x, model = torch.randn(64, 4), nn.Linear(4, 3)
+y = torch.from_numpy(rng.integers(3, size=64).astype("float32"))
+batches = torch.randperm(64).split(16)
+fit(model, lambda step: F.cross_entropy(model(x[batches[step]]), y[batches[step]]))
+"""
+FLATTENED = """
+x, y = torch.rand(8, 2, 13), torch.rand(8, 1)
+model = nn.Sequential(nn.Conv1d(2, 4, 3), nn.Flatten(), nn.Linear(48, 1))
+fit(model, lambda step: F.mse_loss(model(x), y))
+"""
+ONE_UNIT = """
+x, model = torch.randn(4, 12, 3), nn.Sequential(nn.Linear(3, 1), nn.Softmax(dim=1))
+y = torch.stack([torch.arange(12) < count for count in (2, 5, 3, 4)]).float().unsqueeze(2)
+fit(model, lambda step: F.binary_cross_entropy(model(x[step]), y[step]))
+"""
 ORDINARY = {
+    "stored classes": (STORED_CLASSES, ".long()"),
+    "flattened": (FLATTENED, "nn.Linear(4 * 11, 1)"),
+    "one unit": (ONE_UNIT, "nn.Sigmoid()"),
+    "one row ranked": (RAW_SCORES + "print('abc'[scores[0].argmax()])", "nn.CrossEntropyLoss()"),
     "softmax": (SOFTMAX, ".clamp_min(1e-12).log()"),
     "raw scores": (RAW_SCORES, "nn.CrossEntropyLoss()"),
     "column": (COLUMN, "model(x).squeeze(-1) - y"),
@@ -107,6 +127,22 @@ ORDINARY = {
 END, LAST_LINE = "pass  # END", "scores.argmax(1).shape"
 # Each has a program, a change to it, and words of the reason for which it is then left alone.
 OTHERS = {
+    "all scores ranked": (RAW_SCORES, LAST_LINE, "scores.view(-1).topk(5)[1]", "`scores.view(-1)`"),
+    "the best of all rows": (RAW_SCORES, LAST_LINE, "scores.argmax() // 3", "`scores.argmax()`"),
+    "two outputs ranked together": (
+        RAW_SCORES,
+        LAST_LINE,
+        "torch.cat([scores, model(-x)], 1).argmax(1).shape",
+        "`torch.cat(",
+    ),
+    "stored classes in order": (STORED_CLASSES, "randperm", "arange", "only the first were seen"),
+    "the channels are pooled": (
+        FLATTENED,
+        "nn.Flatten(), nn.Linear(48, 1)",
+        "nn.AdaptiveAvgPool2d((1, None)), nn.Flatten(), nn.Linear(4, 1)",
+        "gives 4 features",
+    ),
+    "one winner in each batch": (ONE_UNIT, "< count", "== count", "over its rows"),
     "rows ranked": (RAW_SCORES, LAST_LINE, "scores.argmax(0).shape", "`scores.argmax(0)`"),
     "one class ranked": (RAW_SCORES, LAST_LINE, "scores[:, 1].argsort().shape", "`scores[:, 1]`"),
     "divided by a prior": (
@@ -175,3 +211,18 @@ def test_a_tensor_whose_digits_count_elsewhere_is_cast_only_for_the_layer(mend):
     mended = mend(START + DOUBLES.replace(END, "print(x.diff(dim=0).shape)"))
 
     assert mended.outcome.proved and "model(x.float())" in mended.text, str(mended)
+
+
+def test_a_cross_entropy_that_ends_below_zero_proves_nothing(mend):
+    program = """
+x, model = torch.rand(32, 4), nn.Linear(4, 1)
+opt = torch.optim.SGD(model.parameters(), 0.5)
+for step in range(40):
+    y = (x[:, :1] > 0.5).float() + 3 * (step > 19)
+    F.binary_cross_entropy_with_logits(model(x), y).backward()
+    opt.step()
+"""
+    mended = mend(START + program)
+
+    assert not (mended.outcome.diagnosis.faults or mended.outcome.proved), str(mended)
+    assert any("below 0" in step.verdict for step in mended.outcome.suggested), str(mended)

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from suture.evidence.graph import Graph
-from suture.evidence.loss_curves import Curve
+from suture.evidence.loss_curves import Curve, curves, objectives_of
+from suture.evidence.objectives import BINARY, ONE_HOT, SPARSE, objectives
 from suture.evidence.operations import operation_name, same_value_input, scalar_operand
 from suture.evidence.places import same_line
 from suture.evidence.process import Process
@@ -21,6 +22,7 @@ _NEVER_NEGATIVE = {
 }
 _MAX_TERMS = 200
 _MIN_STEPS = 10
+_ROUNDING = 1e-3
 _RUNAWAY = 10  # times the size of the first loss, below zero
 _LATE_FALL = 0.2  # of the whole fall; less in the second half is a curve that has levelled off
 
@@ -115,6 +117,26 @@ def runs_away(curve: Curve) -> bool:
     first, middle, last = values[0], values[len(values) // 2], values[-1]
     is_falling = middle - last > _LATE_FALL * (first - last)
     return is_falling and last < -_RUNAWAY * max(abs(first), 0.1)
+
+
+def negative_cross_entropy(process: Process) -> Curve | None:
+    """A sum of cross-entropies that ends below zero: its labels or outputs are out of range."""
+    for curve in (each for each in process.derived(curves) if each.end < -_ROUNDING):
+        fit = curve.phase.fit if curve.phase else None
+        # A later `fit` of a model reuses the step that the first one traced.
+        found = objectives_of(process, curve) or [
+            each
+            for each in process.derived(objectives)
+            if fit and each.fit and each.fit.model == fit.model
+        ]
+        entropies = [each for each in found if each.family in (BINARY, ONE_HOT, SPARSE)]
+        results = {each.call.result for each in entropies if each.call}
+        terms = terms_of(process, curve)
+        is_their_sum = terms and all(each.sign > 0 and each.node.id in results for each in terms)
+        is_compiled = found and found == entropies and all(each.fit for each in found)
+        if is_their_sum or is_compiled:
+            return curve
+    return None
 
 
 def falling_term(process: Process, curve: Curve) -> Term | None:

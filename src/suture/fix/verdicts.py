@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from suture.core.finding import Finding, Severity, Stage
 from suture.evidence.crashes import error_summary, root_error
+from suture.evidence.loss_signs import negative_cross_entropy
 from suture.fix.drafts import Draft
 from suture.proofs.progress import Progress, progress
 from suture.proofs.trial import Unproved
@@ -85,6 +86,8 @@ def check_nothing_new(first: State, last: State, repaired: list[Finding]) -> Non
         crashed = any(finding.crash for finding in repaired)
         if first.attempt.finished or (crashed and not last.attempt.shortened):
             raise Unproved(f"the script then fails, {_ending(last.attempt)}")
+    if curve := negative_cross_entropy(last.attempt.process):
+        raise Unproved(f"the cross-entropy then ends at {curve.end:.3g}, and none can be below 0")
 
 
 def check_plain_run(plain: PlainRun, trial: Attempt) -> str:

@@ -1,5 +1,5 @@
-# fix: self.project(x).view(batch, time, 2, 4).permute(0, 2, 1, 3)
-# fix: mixed.permute(0, 2, 1, 3).reshape(batch, time, 8)
+# suggest: self.project(x).view(batch, time, 2, 4).permute(0, 2, 1, 3)
+# suggest: mixed.permute(0, 2, 1, 3).reshape(batch, time, 8)
 import torch
 from torch import nn
 

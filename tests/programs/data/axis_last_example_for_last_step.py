@@ -1,4 +1,4 @@
-# fix: head(states[:, -1])
+# suggest: head(states[:, -1])
 import torch
 from torch import nn
 

@@ -1,5 +1,5 @@
 # env: tf tf2.8
-# fix: layers.Permute((2, 1))
+# suggest: layers.Permute((2, 1))
 import numpy as np
 from tensorflow.keras import Input, Sequential, layers
 

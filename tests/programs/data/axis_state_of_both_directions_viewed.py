@@ -1,4 +1,4 @@
-# fix: state.permute(1, 0, 2).reshape(len(x), -1)
+# suggest: state.permute(1, 0, 2).reshape(len(x), -1)
 import torch
 from torch import nn
 

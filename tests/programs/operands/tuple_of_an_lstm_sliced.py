@@ -12,4 +12,4 @@ class Forecast(torch.nn.Module):
 
 
 Forecast()(torch.rand(2, 5, 1))
-# fix: out, _ = self.lstm(x)
+# suggest: out, _ = self.lstm(x)

@@ -14,4 +14,4 @@ class Net(nn.Module):
 
 
 Net()(torch.rand(2, 4))
-# fix: return self.last(hidden)
+# suggest: return self.last(hidden)

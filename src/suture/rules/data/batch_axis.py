@@ -249,7 +249,8 @@ def _swap_indices(details: WrongIndex) -> Repair:
     if ":" not in (first, second):
         raise Uneditable("both axes are indexed")
     edit = replace(source, subscript.slice, ", ".join([second, first, *rest]))
-    return Repair("index the time axis", (edit,), kind="time-axis")
+    choice = "that step may be padding, or the start of a backward direction"
+    return Repair("index the time axis", (edit,), choice=choice)
 
 
 def _normalise_other_axis(details: NormalisedOverBatch) -> Iterator[Repair]:

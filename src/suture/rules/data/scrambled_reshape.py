@@ -256,7 +256,8 @@ def repairs(finding: Finding[ScrambledReshapes], process: Process) -> Iterator[R
         edits: list[Edit] = []
         for scramble in finding.details.scrambles:
             edits += _permuting_edits(scramble, contiguous)
-        yield Repair("permute the axes", tuple(dict.fromkeys(edits)))
+        choice = "other code, or stored weights, may count on the values in this order"
+        yield Repair("permute the axes", tuple(dict.fromkeys(edits)), choice=choice)
 
 
 def _permuting_edits(scramble: Scramble, contiguous: bool) -> list[Edit]:

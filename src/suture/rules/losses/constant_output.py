@@ -251,7 +251,7 @@ def _make_binary(process: Process, head: Head, objective: Objective) -> Edits:
 
 
 def _softmax_over_steps(head: Head) -> Iterator[Repair]:
-    """For scores of shape (batch, steps, 1), the softmax can only be meant over the steps."""
+    """For scores of shape (batch, steps, 1), the softmax is usually meant over the steps."""
     if len(head.node.shape or ()) != 3 or head.layer is not None:
         return
     source, call = call_at(head.place)
@@ -262,7 +262,8 @@ def _softmax_over_steps(head: Head) -> Iterator[Repair]:
     else:
         is_torch = bool(head.node.device)  # only PyTorch's nodes have a device
         edit = editing.set_keyword(source, call, "dim" if is_torch else "axis", "1")
-    yield Repair("take the softmax over the steps", (edit,), kind="layout")
+    choice = "the steps may be on another axis, or a sigmoid may be meant as a gate"
+    yield Repair("take the softmax over the steps", (edit,), choice=choice)
 
 
 def prove(trial: Trial[Details]) -> str:

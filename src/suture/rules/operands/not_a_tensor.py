@@ -87,19 +87,19 @@ def _tuple_from_call(failed: FailedOperation) -> Mismatch | None:
                 f"{use.place.quoted_name('this')} returns a tuple, {contents}, "
                 "which is used as a tensor",
                 help="take the first item",
-                repairs=as_choices(_take_first_item(use), _other_item(failed, use, start)),
+                repairs=as_choices(_take_first_item(use), _other_item(failed, use)),
             )
     return None
 
 
-def _other_item(failed: FailedOperation, call: Use, start: Use | None) -> str:
-    """Why the second item may be meant. Attention's weights and a state have no last step."""
+def _other_item(failed: FailedOperation, call: Use) -> str:
+    """Why the second item may be meant."""
     layer = _tuple_layer_named(failed.process, last_name(call.node))
     if layer is None:
         return "the values or their indices may be meant"
-    takes_a_step = start is not None and "[:, -1" in ast.unparse(start.node)
-    is_output = layer.kind == "MultiheadAttention" or takes_a_step
-    return "" if is_output else "the output or the last state may be meant"
+    if layer.kind == "MultiheadAttention":
+        return "the output or the weights of the attention may be meant"
+    return "the output or the last state may be meant"
 
 
 def _failing_expression(failed: FailedOperation) -> Use | None:
@@ -139,11 +139,8 @@ def _take_first_item(call: Use) -> list[Repair]:
         and dotted_name(parent.targets[0])
     ):
         target = parent.targets[0]
-        return of_kind(
-            "first-item",
-            edits.rewrite(call.source, target, f"{dotted_name(target)}, _", "unpack the tuple"),
-        )
-    return of_kind("first-item", edits.append(call, "[0]", "take the first item"))
+        return edits.rewrite(call.source, target, f"{dotted_name(target)}, _", "unpack the tuple")
+    return edits.append(call, "[0]", "take the first item")
 
 
 def _tuple_in_sequential(failed: FailedOperation) -> Mismatch | None:

@@ -10,7 +10,7 @@ from suture.evidence.symbolic import Tensors
 from suture.fix.proposal import Proposal
 from suture.fix.shapes import where_arms
 from suture.fix.shapes.old_names import respelling
-from suture.fix.shapes.program import SAME_NUMBER, Program, all_have_run
+from suture.fix.shapes.program import SAME_NUMBER, SHOWN, Program, all_have_run
 from suture.fix.shapes.writes import changing, free_variables
 from suture.rules.graphs.unknown_axis import NoneInWeightShape
 from suture.source import uses
@@ -20,6 +20,7 @@ from suture.source.syntax import dotted_name, enclosing, last_name, statement_of
 from suture.source.use_def import name_definitions
 
 _MONITORS = ("EarlyStopping", "ModelCheckpoint", "ReduceLROnPlateau")
+_SAME_LOSS = "a loss that means the same in each epoch"
 _OF_A_PREDICTION = re.compile(r"pred|out|logit|prob|guess|hat")
 _OF_WEIGHTS = ("kernel", "bias", "embeddings", "weights")
 
@@ -124,9 +125,13 @@ def stale_value(proposal: Proposal) -> Iterator[str]:
             is_exact = is_a_key or isinstance(use.node, (ast.Compare, ast.Subscript))
             if is_exact or (is_whole and use.how != "print()"):
                 yield program.counts_on(use.source, use.node, f"the exact value of `{stale.name}`")
-    yield from program.none_of(
-        program.calls(*_MONITORS), "a loss that means the same in each epoch"
-    )
+    yield from program.none_of(program.calls(*_MONITORS), _SAME_LOSS)
+    for source, key in program.nodes(ast.Constant):
+        read = source.parents[key]
+        is_read = isinstance(read, ast.Subscript) or last_name(read) == "get"
+        if key.value in ("loss", "val_loss") and is_read:
+            found = program.uses([(source, read)], SAME_NUMBER, lambda use: use.takes_an_item)
+            yield from program.only(found, {*SHOWN, "plot()"}, _SAME_LOSS)
 
 
 def unknown_axis(proposal: Proposal) -> Iterator[str]:

@@ -10,16 +10,7 @@ from collections.abc import Callable, Iterator
 
 from suture.fix.proposal import Proposal
 from suture.fix.shapes.program import Shape, no_shape
-from suture.fix.shapes.values import (
-    batches,
-    casts,
-    guards,
-    labels,
-    layer_users,
-    layouts,
-    outputs,
-    sizes,
-)
+from suture.fix.shapes.values import batches, casts, guards, labels, layouts, outputs, sizes
 from suture.fix.shapes.values.edited_tensors import EditedTensors
 
 
@@ -40,16 +31,11 @@ _BY_RULE: dict[str, _TensorShape] = {
     "label-domain": labels.masks_rescaled,
     "loss-broadcast": labels.no_other_broadcast,
     "loss-task": _READERS,
-    "scrambled-reshape": layouts.nothing_undoes_it,
     "swapped-arguments": labels.arguments_exchanged,
 }
 _BY_KIND: dict[str, dict[str, _TensorShape]] = {
-    "batch-axis": {
-        "batch_first": layouts.batch_stays_first,
-        "time-axis": layouts.time_axis_is_meant,
-        "output": _READERS,
-    },
-    "constant-output": {"output": _READERS, "layout": layouts.one_layout},
+    "batch-axis": {"batch_first": layouts.batch_stays_first, "output": _READERS},
+    "constant-output": {"output": _READERS},
     "divergence": {"scale": guards.serves_one_schedule},
     "dtype-mismatch": {
         **dict.fromkeys(("float32", "float64"), casts.same_numbers),
@@ -68,14 +54,13 @@ _BY_KIND: dict[str, dict[str, _TensorShape]] = {
     "logits-mixup": {
         **dict.fromkeys(("output", "logarithm"), _READERS),
         "logits": _no_other_meaning,
-        "training-mode": layer_users.has_no_statistics,
     },
     "non-finite": {
         "log-softmax": _no_other_meaning,
         "guard": guards.guard_changes_nothing_else,
         "constant-feature": guards.scales_only_its_own_rows,
     },
-    "not-a-tensor": {"tensor": casts.same_numbers, "first-item": casts.first_item_is_meant},
+    "not-a-tensor": {"tensor": casts.same_numbers},
     "output-shape": {
         "output": _READERS,
         "width": sizes.classes_are_as_meant,
@@ -84,7 +69,7 @@ _BY_KIND: dict[str, dict[str, _TensorShape]] = {
     "shape-mismatch": {
         **dict.fromkeys(_INPUT_SIZES, sizes.input_is_as_meant),
         **dict.fromkeys(("layout", "start_dim"), layouts.one_layout),
-        **dict.fromkeys(("dim", "axis", "transposed-operand"), layouts.a_layer_confirms_it),
+        **dict.fromkeys(("dim", "axis"), layouts.a_layer_confirms_it),
         **dict.fromkeys(("scatter", "reshape"), _no_other_meaning),
         "batch-size": layouts.batch_size_is_meant,
         "channel-axis": layouts.channels_stay_channels,
@@ -92,7 +77,6 @@ _BY_KIND: dict[str, dict[str, _TensorShape]] = {
         "one-squeeze": layouts.one_axis_is_dropped,
         "return_sequences": layouts.sequence_is_meant,
         "declared-input": layouts.data_has_that_shape,
-        "result": layouts.result_is_ready,
         "batched-data": batches.any_batch_size_will_do,
         "drop_last": batches.loader_only_trains,
     },

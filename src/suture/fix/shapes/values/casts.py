@@ -13,9 +13,7 @@ from suture.fix.shapes.program import LARGEST_EXACT
 from suture.fix.shapes.sites import is_at, model_calls
 from suture.fix.shapes.values.edited_tensors import EditedTensors
 from suture.fix.shapes.values.labels import whole_numbers
-from suture.fix.shapes.values.layouts import last_step_is_real
 from suture.fix.shapes.values.producers import prepared_alike
-from suture.fix.shapes.values.tensor_uses import bindings
 from suture.fix.shapes.values.use_kinds import (
     IN_PLACE,
     INDEXED,
@@ -123,29 +121,10 @@ def only_read(edited: EditedTensors) -> Iterator[str]:
                 yield edited.has(owner, user, "would reach the new buffer too")
     if any(node.weight >= 0 for node in _moved(edited)):
         yield "a copy of a weight on another device would not be trained"
-    for use in edited.uses(values, lambda use: use.how in RESHAPES | {INDEXED}):
+    for use in edited.uses(values, lambda use: use.how in _OF_ROWS | {"T", "t"}):
         if use.how == IN_PLACE or is_in_place(use.how):
             yield edited.counts_on(use, "writing to the tensor itself")
 
 
 def _moved(edited: EditedTensors) -> list[Node]:
     return [edited.graph[n] for node in edited.computed("to") for n in edited.graph.inputs(node.id)]
-
-
-def first_item_is_meant(edited: EditedTensors) -> Iterator[str]:
-    """Nothing takes the tuple as a tuple, and the name for its second item is free."""
-    for source, statement in edited.statements:
-        match statement:
-            case ast.Assign(targets=[ast.Tuple(elts=[first, second])]):
-                for use in edited.uses([(source, second)]):
-                    yield edited.counts_on(use, "what `_` held")
-                for use in edited.uses([(source, first)]):
-                    index = getattr(use.node, "slice", None)
-                    if use.how == INDEXED and not isinstance(index, ast.Tuple):
-                        yield edited.counts_on(use, "the whole tuple")
-                for read in source.nodes(ast.Name):
-                    user = source.parents[read]
-                    is_unpacked = isinstance(getattr(user, "targets", [None])[0], ast.Tuple)
-                    if is_unpacked and first in bindings(source, read):
-                        yield edited.has(source, user, "may count on the whole tuple")
-    yield from last_step_is_real(edited)

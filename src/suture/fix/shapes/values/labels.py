@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from suture.evidence import objectives as kinds
 from suture.evidence.graph import size
-from suture.evidence.operations import operation_name, same_value_input
+from suture.evidence.operations import operation_name, same_value_chain, same_value_input
 from suture.fix.shapes.sites import is_at, model_calls
 from suture.fix.shapes.values.edited_tensors import EditedTensors
 from suture.fix.shapes.values.outputs import readers_suit_the_output, repaired_objectives, results
@@ -34,7 +34,9 @@ from suture.source.names import assigned_value
 from suture.source.syntax import last_name, own_nodes
 from suture.source.uses import LOOPED, Use
 
-_GIVES_WHOLE_NUMBERS = {"round", "floor", "ceil", "<host>", "<data>", "tensor", "<constant>"}
+_STORED = {"<host>", "<data>", "tensor", "<constant>"}
+_TAKES_ROWS = MOVES_ROWS | {"index"}
+_FRACTIONS = "may give fractions, which the cast would cut off"
 _ELEMENTWISE = {"sigmoid", "exp", "expm1", "log", "abs", "relu", "round", "square", "clamp", "neg"}
 _ELEMENTWISE |= {"softmax", "log_softmax", "long", "int", "pow", "sqrt", "tanh"}
 _OPERATORS = {"+", "-", "*", "/", "**", DIVISOR, COMPARED, "eq", "ne", "sub", "mul"}
@@ -59,19 +61,28 @@ def _rows_behind(edited: EditedTensors, node: Node) -> list[Node]:
 
 
 def whole_numbers(edited: EditedTensors) -> Iterator[str]:
-    """Only the first batch was seen to be whole, so nothing that gives fractions may make it."""
-    for cast in edited.computed("long", "cast")[:1]:
+    """Only the first batch was seen to be whole, so it has to stand for all the rows."""
+    steps = [step for each in edited.written() for step in producers(edited, *each)]
+    is_shuffled = any("shuffle=True" in ast.unparse(step) for _, step in steps)
+    graph, casts = edited.graph, edited.computed("long", "cast")
+    origins = {same_value_chain(graph, cast)[-1].id for cast in casts}
+    for cast in casts[:1]:
+        is_cut = any(operation_name(graph[n]) in _TAKES_ROWS for n in graph.consumers[cast.id])
         for rows in _rows_behind(edited, cast):
+            if "float" not in rows.dtype or operation_name(rows) in ("round", "floor", "ceil"):
+                continue
             is_table = len(rows.shape or []) > len(cast.shape or [])
             has_whole_ends = is_table or all((end or 0) % 1 == 0 for end in (rows.low, rows.high))
-            is_stored = operation_name(rows) in _GIVES_WHOLE_NUMBERS and has_whole_ends
-            if "float" in rows.dtype and not is_stored:
-                yield edited.computes(rows, "may give fractions, which the cast would cut off")
-    for source, cast_call in edited.written():
-        for owner, step in producers(edited, source, cast_call):
-            is_scaled = isinstance(step, ast.BinOp) and isinstance(step.op, ast.Div)
-            if is_scaled or last_name(step) in ("mean", "interpolate", "resize", "where"):
-                yield edited.has(owner, step, "may give fractions, which the cast would cut off")
+            since = graph.ancestors([cast.id]) - graph.ancestors([rows.id])
+            is_drawn = any(graph[n].op in ("randperm", "randint") for n in since)
+            if operation_name(rows) not in _STORED or not has_whole_ends:
+                yield edited.computes(rows, _FRACTIONS)
+            elif not (is_shuffled or is_drawn or (origins == {rows.id} and not is_cut)):
+                yield "the rows come in order, and only the first were seen to have no fractions"
+    for source, step in steps:
+        is_scaled = isinstance(step, ast.BinOp) and isinstance(step.op, ast.Div)
+        if is_scaled or last_name(step) in ("mean", "interpolate", "resize", "where"):
+            yield edited.has(source, step, _FRACTIONS)
 
 
 def labels_as_floats(edited: EditedTensors) -> Iterator[str]:

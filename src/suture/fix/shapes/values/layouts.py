@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from suture.evidence.graph import size
 from suture.evidence.operations import operation_name
 from suture.fix.shapes.values.edited_tensors import EditedTensors
 from suture.fix.shapes.values.layer_users import starts_untrained, used_as_a_whole
@@ -17,17 +16,11 @@ from suture.fix.shapes.values.use_kinds import (
     SHOWN,
     axis_of,
     number,
-    sizes_in,
 )
 from suture.probe.evidence.dataflow import Call, Node
 from suture.probe.evidence.training import Fit
 from suture.source.names import assigned_value
-from suture.source.syntax import last_name, names_in
 from suture.source.uses import CALLED, Use
-
-_ACTIVATIONS = {"relu", "gelu", "silu", "tanh", "sigmoid", "leakyrelu", "elu", "dropout"}
-_ALONG_AN_AXIS = {"cumsum", "flip", "roll", "softmax", "logsoftmax", "diff", "cat", "sort"}
-_REDUCTIONS = {"mean", "sum", "max", "amax", "min", "amin", "index"}
 
 
 def _edited_calls(edited: EditedTensors) -> list[Call]:
@@ -58,8 +51,9 @@ def channels_stay_channels(edited: EditedTensors) -> Iterator[str]:
     for first in (graph[n] for each in moved for n in graph.consumers[each]):
         channels = (first.shape or [0, 0])[1 if "conv" in first.op else -1]
         for node in _until_the_next_layer(edited, first):
-            has_the_channels = channels in (node.shape or [])[1:]
-            if operation_name(node) in _REDUCTIONS and not has_the_channels:
+            had_them = any(channels in (graph[n].shape or [])[1:] for n in graph.inputs(node.id))
+            is_lost = had_them and node.shape and channels not in node.shape[1:]
+            if is_lost and "float" in node.dtype and operation_name(node) not in RESHAPES:
                 yield edited.computes(node, "takes the channels for another axis")
     yield from one_layout(edited)
 
@@ -102,10 +96,12 @@ def batch_stays_first(edited: EditedTensors) -> Iterator[str]:
 
 def _keeps_the_batch(node: Node, inputs: list[Node], batches: set[int], batch: int) -> bool:
     shape, name = node.shape or [], operation_name(node)
-    axes = [node.args.get(key) for key in ("1", "2", "dim", "dims")]
-    if name in _ALONG_AN_AXIS and (0 in axes or [0] in axes):
+    before = inputs[0].shape or []
+    given = (node.args.get(key) for key in ("1", "2", "dim", "dims", "axis"))
+    axes = [axis for each in given for axis in (each if isinstance(each, list) else [each])]
+    if name not in RESHAPES and any(type(n) is int and n in (0, -len(before)) for n in axes):
         return False
-    if name in _REDUCTIONS and shape and (inputs[0].shape or [])[:2] == [batch, batch]:
+    if 0 < len(shape) < len(before) and name not in RESHAPES and before[:2] == [batch, batch]:
         return False  # the run does not show which of two equal axes is left
     others = (each.shape or [] for each in inputs if each.id not in batches)
     if any(len(each) == len(shape) > 1 and each[0] == batch for each in others):
@@ -113,54 +109,9 @@ def _keeps_the_batch(node: Node, inputs: list[Node], batches: set[int], batch: i
     return not shape or shape[0] == batch or (name in RESHAPES and (shape[0] or 1) % batch == 0)
 
 
-def last_step_is_real(edited: EditedTensors) -> Iterator[str]:
-    """The last step of a padded sequence is padding, and a backward direction has only begun."""
-    for layer in edited.run.layers.values():
-        if layer.options.get("bidirectional") or layer.options.get("padding_idx") is not None:
-            name = edited.run.layer_name(layer.id)
-            yield f"{name} pads or reads backward, so the last step may not be meant"
-    for source, call in edited.calls("pad_sequence", "pad_sequences", "pad", "pad_packed_sequence"):
-        yield edited.has(source, call, "the last step may be padding")
-
-
-def time_axis_is_meant(edited: EditedTensors) -> Iterator[str]:
-    yield from last_step_is_real(edited)
-    yield from used_as_a_whole(edited, _sequence_calls(edited))
-
-
 def _sequence_calls(edited: EditedTensors) -> list[Call]:
     layers = edited.run.layers
     return [c for c in edited.run.calls.values() if "batch_first" in layers[c.layer].options]
-
-
-def nothing_undoes_it(edited: EditedTensors) -> Iterator[str]:
-    """Each other reshape of the same values is flat, or has a permutation of its own."""
-    graph, moved = edited.graph, edited.computed("permute", "transpose")
-    numbers = [node.id for node in moved]
-    for node in (graph[n] for n in sorted(graph.ancestors(numbers) | graph.descendants(numbers))):
-        around = [graph[n] for n in (*graph.inputs(node.id), *graph.consumers[node.id])]
-        around += [graph[n] for each in around[:1] for n in graph.inputs(each.id)]
-        is_permuted = any(operation_name(each) in ("permute", "transpose") for each in around)
-        is_reshape = operation_name(node) in ("view", "reshape", "viewas", "reshapeas", "unflatten")
-        is_same_data = len(node.shape or []) > 2 and size(node) in map(size, moved)
-        if is_reshape and edited.is_own(node) and is_same_data and not is_permuted:
-            yield edited.computes(node, "may undo the reshape")
-    # The graph lacks those of evaluation, and of code that did not run.
-    for source, call in edited.calls("view", "reshape", "Reshape", "view_as", "reshape_as"):
-        if _may_reorder(call) and not edited.proposal.is_edited(source, call):
-            yield edited.has(source, call, "may undo the reshape")
-    yield from one_layout(edited)
-
-
-def _may_reorder(reshape: ast.Call) -> bool:
-    sizes = sizes_in(reshape)
-    has_a_whole_shape = any(
-        isinstance(each, ast.Starred) or ast.unparse(each).endswith(("shape", ".size()"))
-        for each in sizes
-    )
-    is_flat = len(sizes) < 3 and not has_a_whole_shape
-    is_in_order = bool(names_in(getattr(reshape.func, "value", reshape)) & {"transpose", "permute"})
-    return not (is_flat or is_in_order) or last_name(reshape).endswith("_as")
 
 
 def result_has_a_batch_axis(edited: EditedTensors) -> Iterator[str]:
@@ -211,30 +162,11 @@ def one_axis_is_dropped(edited: EditedTensors) -> Iterator[str]:
 
 
 def a_layer_confirms_it(edited: EditedTensors) -> Iterator[str]:
-    """What takes the result has a size of its own, or is the softmax of an attention."""
+    """What takes the joined tensors has a size of its own."""
     graph = edited.graph
-    for node in edited.computed("cat", "matmul", "bmm")[:1]:
-        shapes = [sorted(map(str, graph[each].shape or [])) for each in graph.inputs(node.id)]
-        if operation_name(node) == "cat":
-            users = graph.consumers[node.id]
-            is_confirmed = all(graph.weights_among(graph.inputs(each)) for each in users)
-        else:
-            later = map(operation_name, _until_the_next_layer(edited, node))
-            is_confirmed = shapes[0] != shapes[-1] or "softmax" in later
-        if not is_confirmed:
+    for node in edited.computed("cat")[:1]:
+        if not all(graph.weights_among(graph.inputs(each)) for each in graph.consumers[node.id]):
             yield edited.computes(node, "nothing that takes it shows which axis is meant")
-
-
-def result_is_ready(edited: EditedTensors) -> Iterator[str]:
-    """The variable that is now passed has its activation, and no other reader."""
-    for source, call in edited.written():
-        for argument in getattr(call, "args", [])[:1]:
-            for use in edited.uses(edited.variables(source, argument)):
-                if use.node is not call:
-                    yield edited.counts_on(use, "being the only reader")
-    for taker in _edited_calls(edited)[:1]:
-        if not any(operation_name(edited.graph[n]) in _ACTIVATIONS for n in taker.inputs[:1]):
-            yield "the result has no activation, so more than its name may be missing"
 
 
 def sequence_is_meant(edited: EditedTensors) -> Iterator[str]:

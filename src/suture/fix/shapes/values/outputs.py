@@ -7,12 +7,14 @@ be known to suit what the output is after the edit.
 from __future__ import annotations
 
 import ast
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from suture.evidence import objectives as kinds
 from suture.evidence.heads import LINEAR, Head, head_of
+from suture.evidence.labels import fit_data
 from suture.evidence.objectives import LOG_PROBABILITIES, LOGITS, PROBABILITIES, Objective
 from suture.evidence.operations import operation_name, same_value_chain
 from suture.evidence.places import node_place
@@ -36,11 +38,14 @@ from suture.fix.shapes.values.use_kinds import (
     is_argument,
     number,
     other_operand,
+    sizes_in,
 )
+from suture.probe.evidence.losses import LossCall
 from suture.probe.evidence.stream import Site
+from suture.probe.evidence.training import Fit
 from suture.source.names import assigned_value
 from suture.source.syntax import enclosing, last_name, names_in, scope_of, statement_of
-from suture.source.uses import CALLED, LOOPED, Node, Use
+from suture.source.uses import CALLED, LOOPED, RETURNED, Node, Use
 
 VALUES = "values like its labels"
 _ACTIVATIONS = {"softmax": PROBABILITIES, "sigmoid": PROBABILITIES, "logsoftmax": LOG_PROBABILITIES}
@@ -53,6 +58,7 @@ _TAKEN_BY = {
     VALUES: _DISTANCES,
 }
 _OF_PROBABILITIES = {"log", "clamp_min", "round", "rint", "multinomial", "bernoulli", "choice"}
+_SAME_CLASS = SAME_VALUES | {"int"}
 _EXPORTS = {"export", "script", "trace"}
 _TEMPERATURE = re.compile(r"(\w+\.)*(\w*temp\w*|t|tau|[\d.]+)", re.IGNORECASE)
 
@@ -145,6 +151,8 @@ def readers_suit_the_output(edited: EditedTensors) -> Iterator[str]:
             or (use not in others and edited.lists(use, containers))
         ):
             yield edited.counts_on(use, f"an output other than {output.meaning}")
+    if objective.family == kinds.BINARY:
+        yield from _labels_are_binary(edited, objective, output)
     yield from _metrics_suit(edited, objective, output)
     yield from _one_purpose(edited)
 
@@ -205,8 +213,22 @@ def _passes(use: Use, output: _Output) -> bool:
         return True
     if output.meaning == PROBABILITIES and use.how in ("mean", "values", *RANKS):
         return not _only_indices(use)
+    if output.axes and output.meaning != VALUES and (output.old or output.meaning != PROBABILITIES):
+        if use.how in RESHAPES:
+            return _keeps_the_classes(use)
+        if use.how in ("cat", "concat", "concatenate"):
+            return axis_of(use) in (None, 0)
     is_seen_by_the_loss = use.how in ("transpose", "movedim") and _is_in_a_call(use)
     return use.how in SAME_VALUES | RESHAPES | {LOOPED} or is_seen_by_the_loss
+
+
+def _keeps_the_classes(reshape: Use) -> bool:
+    """Scores of different rows cannot be compared, so no reshape may put them on one axis."""
+    given = sizes_in(reshape.node) if isinstance(reshape.node, ast.Call) else []
+    sizes = [number(each) for each in given if each is not reshape.value]
+    if reshape.how == "flatten":
+        return sizes in ([0, 1], [0, -2])
+    return "squeeze" in reshape.how or (len(sizes) > 1 and sizes[-1] != -1)
 
 
 def _is_in_a_call(use: Use) -> bool:
@@ -221,6 +243,11 @@ def _suits(use: Use, output: _Output) -> bool:
         return True
     if how in ("argmax", "argsort", "softmax", "log_softmax") or _only_indices(use):
         is_over_classes = bool(output.axes) and axis_of(use) in (None, *output.axes)
+        if how == "argmax" and axis_of(use) is None:  # of one row, if its result is a class
+            taken = Flow([use.source]).uses(
+                [(use.source, use.node)], lambda u: u.how in _SAME_CLASS
+            )
+            is_over_classes &= all(map(_takes_a_class, taken))
         return is_over_classes and ("softmax" not in how or meaning in (LOGITS, LOG_PROBABILITIES))
     if meaning == LOGITS:
         is_sign = how == COMPARED and level == 0 and not output.axes
@@ -239,6 +266,10 @@ def _suits(use: Use, output: _Output) -> bool:
     return is_threshold or is_shown or how in _OF_PROBABILITIES
 
 
+def _takes_a_class(use: Use) -> bool:
+    return use.how in (SHOWN, COMPARED, RETURNED) or getattr(use.node, "slice", None) is use.value
+
+
 def _only_indices(use: Use) -> bool:
     """For `out.max(1)[1]`, `out.max(1).indices` and `_, predicted = torch.max(out, 1)`."""
     match use.source.parents.get(use.node) if use.how in RANKS else None:
@@ -252,7 +283,7 @@ def _only_indices(use: Use) -> bool:
 def _keeps_the_top(use: Use) -> bool:
     """For `v, _ = topk(logits, k)` and `logits[logits < v[:, [-1]]] = -inf`."""
     statement = statement_of(use.source, use.node)
-    is_masked = "inf" in ast.unparse(statement or use.node).lower()
+    is_masked = bool(re.search(r"\binf\b", ast.unparse(statement or use.node), re.IGNORECASE))
     if use.how == "topk" and isinstance(statement, ast.Assign):
         taken = Flow([use.source]).uses([(use.source, use.node)], lambda each: each.how == INDEXED)
         return all(each.how == COMPARED and _keeps_the_top(each) for each in taken)
@@ -290,6 +321,29 @@ def _takes(measure: ast.AST, output: _Output) -> bool:
 def _plain_name(node: ast.AST) -> str:
     name = str(node.value) if isinstance(node, ast.Constant) else last_name(node)
     return name.replace("_", "").lower()
+
+
+def _labels_are_binary(
+    edited: EditedTensors, objective: Objective, output: _Output
+) -> Iterator[str]:
+    """In each `fit`, and each row's by itself: the rows of a batch do not compete for a label."""
+    fits = (f for f in edited.run.all(Fit) if objective.fit and f.model == objective.fit.model)
+    for given in (fit_data(edited.run, fit).labels for fit in fits):
+        if len(given) == 1 and ((given[0].low or 0) < 0 or (given[0].high or 0) > 1):
+            yield f"labels from {given[0].low:g} to {given[0].high:g} do not suit a binary loss"
+    batches = {
+        same_value_chain(edited.graph, edited.graph[call.labels])[-1].id: call.label_array
+        for call in edited.run.all(LossCall)
+        if call.labels in edited.graph.nodes and call.label_array.variance is not None
+    }
+    # With k ones among n labels, the variance is k / n * (1 - k / n).
+    rare = {
+        round(rows * (1 - math.sqrt(max(0, 1 - 4 * (each.variance or 0)))) / 2)
+        for each in batches.values()
+        for rows in filter(None, each.shape[:1])
+    }
+    if output.old == "softmax" and not output.axes and len(batches) > 1 and len(rare) == 1:
+        yield "each batch has as many labels of 1, so the softmax may be meant over its rows"
 
 
 def _metrics_suit(edited: EditedTensors, objective: Objective, output: _Output) -> Iterator[str]:

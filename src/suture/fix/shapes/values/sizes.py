@@ -33,6 +33,7 @@ from suture.source.uses import LOOPED, Use
 
 _MOVES_AXES = re.compile(r"transpose|permute|flatten|squeeze", re.IGNORECASE)
 _KEEPS_THE_COLUMNS = {"mean", "std", "sin", "cos", "tanh", "clip", "clamp", "arange", "linspace"}
+_CHANNELS_FIRST = re.compile(r"conv|(batch|group|instance)norm|prelu")
 _IMAGES = re.compile(r"(Fashion)?MNIST|CIFAR\d+|ImageFolder")
 _COUNTS = ("eye", "one_hot", "randint", "zeros", "ones", "rand", "randn", "view", "reshape")
 
@@ -62,6 +63,7 @@ def input_is_as_meant(edited: EditedTensors) -> Iterator[str]:
         )
         is_first = call.inputs[0] not in edited.graph.from_weights
         yield from _width_is_kept(edited, call, path)
+        yield from _takes_the_features(edited, call, path, old, new)
         # The next layer confirms two sizes that are swapped.
         fits_the_data = is_first and proposal.repair.kind != "swapped-sizes"
         if fits_the_data:
@@ -116,6 +118,19 @@ def _width_is_kept(edited: EditedTensors, call: Call, path: list[Node]) -> Itera
         is_made = name in ("add", "mul") or shapes[0][axis:][:1] == [1] == shapes[1][axis:][:1]
         if len(widths) > 1 and not (is_spatial or is_made or _only_adds_an_axis(shapes)):
             yield edited.computes(node, "may give the layer the wrong features")
+
+
+def _takes_the_features(
+    edited: EditedTensors, call: Call, path: list[Node], old: int, new: int
+) -> Iterator[str]:
+    """The new size counts the features of the layer before it, and the old one did not."""
+    graph = edited.graph
+    given = {*call.inputs[:1], *(n for node in path for n in graph.inputs(node.id))}
+    for node in (graph[n] for n in sorted(given) if graph.weights_among(graph.inputs(n))):
+        shape = node.shape or [1]
+        features = shape[1:][:1] if _CHANNELS_FIRST.match(operation_name(node)) else shape[-1:]
+        if any(each and (each == old or new % each) for each in features):
+            yield f"the layer before gives {features[0]} features, which {new} may not stand for"
 
 
 def _only_adds_an_axis(shapes: list[list[int | None]]) -> bool:
@@ -231,7 +246,8 @@ def _keeps_zero_for_padding(use: Use) -> bool:
 def new_tokens_are_trained(edited: EditedTensors) -> Iterator[str]:
     """A new token is an ordinary one, and its row does not stay as it is drawn."""
     for source, call in edited.calls("add_special_tokens"):
-        if re.search(r"(pad|eos|bos|mask|unk)_token", ast.unparse(call)):
+        given = assigned_value(source, call_argument(call, "special_tokens_dict", 0) or call)
+        if [*map(ast.unparse, getattr(given, "keys", []))] != ["'additional_special_tokens'"]:
             yield edited.has(source, call, "the model's settings would not know that token")
     tables = {n for n, layer in edited.run.layers.items() if layer.kind == "Embedding"}
     frozen = (each for each in edited.run.weights.values() if not each.trainable)

@@ -80,14 +80,10 @@ def diagnose_pair(failed: FailedOperation) -> Mismatch | None:
     ]
     if _is_matmul(failed) and a.shape[-1] == b.shape[-1] and len(b.shape) > 1:
         torch_tensor = b.use if b.value.device else None
-        repairs = of_kind(
-            "transposed-operand",
+        repairs = as_choices(
             edits.append(torch_tensor, ".transpose(-2, -1)", "transpose the second operand"),
+            "either operand may be transposed, or each row multiplied",
         )
-        if len(a.shape) == 2 and a.shape == b.shape:
-            repairs = as_choices(
-                repairs, "either operand may be transposed, or each row multiplied"
-            )
         remedy = "transpose the last two axes of the second operand"
         return Mismatch(None, message, help=remedy, repairs=repairs, related=related)
     return (

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from suture.core.edit import Repair, of_kind
+from suture.core.edit import Repair, as_choices, of_kind
 from suture.evidence.places import Place, place
 from suture.probe.evidence.stream import Site
 from suture.rules.operands.helpers import operand_edits as edits
@@ -52,7 +52,8 @@ def pass_result(failed: FailedOperation, argument: Use, call_site: Site | None) 
     name = dotted_name(statement.targets[0])
     if not name or statement not in ast.walk(scope_of(argument.source, argument.node)):
         return []
-    return of_kind("result", edits.rewrite(argument.source, argument.node, name, f"pass {name}"))
+    repairs = edits.rewrite(argument.source, argument.node, name, f"pass {name}")
+    return as_choices(repairs, "more than its name may be missing, such as an activation or a sum")
 
 
 def other_cause_of_width(failed: FailedOperation, x: Operand, expected: int, actual: int) -> str:
