@@ -106,8 +106,9 @@ class Scaled(nn.Module):
         return self.out(x / peak)
 
 model = Scaled()
+X, Y = X[:1], Y[:1]
 fit(model, torch.optim.SGD(model.parameters(), 0.1))
-torch.jit.trace(model.eval(), X[:1]).save("model.pt")
+torch.jit.trace(model.eval(), torch.randn(1, 4)).save("model.pt")
 """
 MODE = """
 class Net(nn.Sequential):
@@ -142,6 +143,18 @@ ORDINARY = {
 OTHERS = {
     "an accuracy is minimised": (SNAPSHOT, "val_loss", "val_acc", "and not the worst"),
     "a limit of the last epoch": (SNAPSHOT, '{"model"', '{"limit": limit, "model"', "has `limit`"),
+    "a weight that each epoch raises": (
+        SNAPSHOT.replace("    for epoch", "    beta = 1.0\n    for epoch"),
+        "val_loss = result",
+        "beta += 0.1\n        val_loss = beta * result",
+        "`beta` changes with the epoch",
+    ),
+    "a limit that an object keeps": (
+        SNAPSHOT.replace("limit = ", "stopper.limit = limit = "),
+        '{"model"',
+        '{"limit": stopper.limit, "model"',
+        "has `stopper.limit`",
+    ),
     "a limit measured afterwards": (
         SNAPSHOT,
         "pass  # END",
@@ -170,7 +183,17 @@ OTHERS = {
         "in [*body.parameters(), head.bias]",
         "random",
     ),
-    "calibrated on a batch": (VALUE, "X[:1]", "X", "perhaps to calibrate"),
+    "calibrated on a batch": (VALUE, "randn(1, 4)", "randn(9, 4)", "perhaps to calibrate"),
+    "trained on batches": (VALUE, "X, Y = X[:1], Y[:1]", "", "several rows together"),
+    "a copy without statistics": (
+        MODE.replace("Dropout(0.3)", "BatchNorm1d(8)"),
+        "torch.jit.trace(model, X[:1])",
+        "slow = Net(nn.Linear(4, 8), nn.BatchNorm1d(8), nn.Linear(8, 1))\n"
+        "for old, new in zip(slow.parameters(), model.parameters()):\n"
+        "    old.data = new.data\n"
+        "torch.jit.trace(slow, X)",
+        "without their batch statistics",
+    ),
     "forward heeds the mode": (
         MODE,
         "return score",

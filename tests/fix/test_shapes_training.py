@@ -169,7 +169,41 @@ for epoch in range(3):
         F.mse_loss(model(x), y).backward()
         opt.step()
 """
+NORMALISED = """
+model = nn.Sequential(nn.Linear(4, 8), nn.BatchNorm1d(8), nn.Linear(8, 2))
+opt = torch.optim.SGD(model.parameters(), 0.05)
+for rows in torch.randperm(32).split(8):
+    opt.zero_grad()
+    F.mse_loss(model(X[rows]), Y[rows]).backward()
+    opt.step()
+with torch.no_grad():
+    guess = model(X)
+"""
+CARRIED = """
+WINDOW = 5
+series = Y.T[:, :, None]
+rnn, state = nn.GRU(1, 1, batch_first=True), None
+opt = torch.optim.SGD(rnn.parameters(), 0.05)
+for start in range(0, 16, WINDOW):
+    out, state = rnn(series[:, start : start + WINDOW], state)
+    opt.zero_grad()
+    F.mse_loss(out, series[:, start + 1 : start + WINDOW + 1]).backward()
+    opt.step()
+"""
+NO_BATCH = """
+batch_size, table = 40, X
+model = nn.Linear(4, 2)
+opt = torch.optim.SGD(model.parameters(), 0.05)
+for i in range(len(table) // batch_size):
+    x = table[i * batch_size : (i + 1) * batch_size]
+    opt.zero_grad()
+    F.mse_loss(model(x), Y[: len(x)]).backward()
+    opt.step()
+"""
 ORDINARY = {
+    "normalised": (NORMALISED, "model.eval()"),
+    "carried": (CARRIED, "state = state.detach()"),
+    "no batch": (NO_BATCH, "max(1, len(table) // batch_size)"),
     "no clearing": (NO_CLEARING, "opt.step()\n        opt.zero_grad()"),
     "two heads": (TWO_HEADS, "main.zero_grad()"),
     "no step": (NO_STEP, "opt.step()\n    print"),
@@ -248,6 +282,44 @@ OTHERS = {
         "both sides of a difference",
     ),
     "a slice is scaled in place": (RUNS_OUT, ".clone()", "", "running only once"),
+    "each batch is a group": (
+        NORMALISED.replace("X[rows]", "X[rows] + torch.randn(4)"),
+        "torch.randperm(32).split(8)",
+        "(slice(0, 8), slice(8, 16), slice(16, 32))",
+        "its own statistics",
+    ),
+    "windows overlap": (CARRIED, "16, WINDOW", "16, 2", "goes on from the last"),
+    "recordings are joined": (
+        CARRIED,
+        "Y.T[:, :, None]",
+        "(Y.std() * torch.randn(3, 6, 5)).view(3, 30, 1)",
+        "may each start anew",
+    ),
+    "the count is of the columns": (
+        NO_BATCH.replace("table = 40, X", "table = 40, X.T"),
+        "table[i",
+        "table.T[i",
+        "counts the rows",
+    ),
+    "an optimiser for all rows": (STEP_OUTSIDE, "SGD", "Rprop", "for the whole loop"),
+    "the loss rises": (
+        NO_STEP.replace("range(4)", "range(32)"),
+        "0.05)",
+        "0.01, maximize=True)",
+        "the loss then rises",
+    ),
+    "the listed layers are the target": (
+        IN_A_LIST.replace("F.mse_loss(model(X), Y)", "model(X + Y.mean()).square().mean()"),
+        "for stage in self.stages:\n            x = stage(x).tanh()\n        return self.head(x)",
+        "return self.head(x.repeat(1, 2)) - self.stages[1](self.stages[0](x))[:, :2]",
+        "a fixed target",
+    ),
+    "a filter is set by hand": (
+        IN_A_LIST,
+        "        self.head =",
+        "        nn.init.constant_(self.stages[0].weight, 0.25)\n        self.head =",
+        "nn.init.constant_",
+    ),
 }
 
 

@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterator
 
 from suture.fix.proposal import Proposal
-from suture.fix.shapes import run_order
-from suture.fix.shapes.files import checkpoint_readers, model_writes
+from suture.fix.shapes import model_writes, run_order
+from suture.fix.shapes.files import checkpoint_readers
 from suture.fix.shapes.program import LARGEST_EXACT, Program, all_have_run
 from suture.fix.shapes.writes import is_written
 from suture.probe.evidence.saving import Restored, Saved

@@ -6,17 +6,33 @@ import ast
 import re
 from collections.abc import Iterator
 
-from suture.fix.shapes.program import Program
+from suture.fix.shapes.program import SHOWN, Program
+from suture.fix.shapes.writes import is_written
+from suture.source import uses
 from suture.source.files import Source
+from suture.source.loops import ancestors_in_scope
 from suture.source.names import assigned_value
 from suture.source.score_names import is_better_high, is_better_low
-from suture.source.syntax import last_name, names_in, stored_value
+from suture.source.syntax import (
+    enclosing,
+    function_name,
+    is_stored,
+    last_name,
+    names_in,
+    statement_of,
+    stored_value,
+)
 from suture.source.uses import Node
 
 _SO_FAR = re.compile(r"best|lowest|highest|min|max|record")
+_PASSES = ("forward", "call", "__call__")
+# These leave an object the same for the next evaluation, or only add to a history.
+_HARMLESS = {"train", "eval", "to", "zero_grad", "backward", "set_epoch", "append", "extend"}
+_HARMLESS |= {"print", "log", "wait_for_everyone"}
+_STOPS = SHOWN - {uses.IN_A_DICT, "append()", "dict()", "log()"}
 
 
-def criterion(program: Program, source: Source, test: ast.expr, loop: ast.AST) -> Iterator[str]:
+def criterion(program: Program, source: Source, test: ast.expr, loop: Node) -> Iterator[str]:
     """The score's names say that the test has the right direction, and it means one thing."""
     for node in ast.walk(assigned_value(source, test)):
         match node:
@@ -32,9 +48,11 @@ def criterion(program: Program, source: Source, test: ast.expr, loop: ast.AST) -
         text = f"`{ast.unparse(node)}` ({program.where(source, node)})"
         if (low, high) != (falls, not falls):
             yield f"nothing shows that {text} keeps the best epoch, and not the worst"
-        code = (node for part in parts for _, node in program.reached(*part))
-        for name in sorted(_annealed(loop).intersection(map(last_name, code))):
-            yield f"`{name}` changes with the epoch, so {text} may keep an early one"
+        score = set(ast.walk(left))
+        for owner, variable in _drifting(program, *loop):
+            if _enters(program, (owner, variable), score, test):
+                name = ast.unparse(variable)
+                yield f"`{name}` changes with the epoch, so {text} may keep an early one"
 
 
 def _parts_of(program: Program, source: Source, score: ast.expr) -> list[Node]:
@@ -46,15 +64,62 @@ def _parts_of(program: Program, source: Source, score: ast.expr) -> list[Node]:
     return parts
 
 
-def _annealed(loop: ast.AST) -> set[str]:
-    """The variables that a loop computes from its counter."""
-    counter = names_in(getattr(loop, "target", ast.Pass()))
-    return {
-        name
-        for statement in getattr(loop, "body", ())
-        if isinstance(statement, ast.Assign)
-        for part in ast.walk(statement.value)
-        if isinstance(part, (ast.BinOp, ast.Compare)) and counter & names_in(part)
-        if "desc=" not in ast.unparse(statement)  # a progress bar shows the epoch
-        for name in names_in(statement.targets[0])
-    }
+def _drifting(program: Program, source: Source, loop: ast.AST) -> list[Node]:
+    """The loop's counters, and all but the model that it changes and does not make anew."""
+    passes = [each for each in program.nodes(ast.FunctionDef) if each[1].name in _PASSES]
+    code = [node for each in [(source, loop), *passes] for node in program.reached(*each)]
+    inside = {node for _, node in code}
+    called = {last_name(node) for node in inside if isinstance(node, ast.Call)}
+    resets = (n for n in inside if isinstance(n, ast.Attribute) and n.attr.startswith("reset"))
+    steady = {"self", *program.proposal.model_names, *(last_name(each.value) for each in resets)}
+
+    def is_fresh(owner: Source, store: ast.AST) -> bool:
+        if getattr(enclosing(owner, store, ast.ClassDef), "name", "") in called:
+            return True
+        setter = statement_of(owner, store)
+        is_carried = isinstance(setter, ast.AugAssign) or (
+            isinstance(setter, ast.Assign) and last_name(store) in names_in(setter.value)
+        )
+        branches = (x for x in ancestors_in_scope(owner, store) if isinstance(x, ast.If))
+        return store in inside and not is_carried and inside.isdisjoint(branches)
+
+    found: dict[ast.AST, Node] = {}
+    for owner, node in code:
+        is_variable = isinstance(node, (ast.Name, ast.Attribute)) and last_name(node) not in steady
+        if is_variable and _is_changed(owner, node):
+            stores = [each for each in program.behind(owner, node) if is_stored(each[1])]
+            first = next((each for each in stores if each[1] not in inside), None)
+            if first and not any(is_fresh(*each) for each in stores):
+                found[first[1]] = first
+    counters = (n for n in ast.walk(getattr(loop, "target", ast.Pass())) if isinstance(n, ast.Name))
+    return [*found.values(), *((source, each) for each in counters)]
+
+
+def _is_changed(source: Source, variable: ast.AST) -> bool:
+    """A method whose result is not used is called for its effect."""
+    member = source.parents[variable]
+    if not isinstance(member, ast.Attribute):
+        return is_stored(variable) or is_written(source, variable)
+    is_bare = isinstance(source.parents.get(source.parents[member]), ast.Expr)
+    is_bare &= getattr(source.parents[member], "func", None) is member
+    return member.attr not in _HARMLESS and (is_bare or is_written(source, variable))
+
+
+def _enters(program: Program, variable: Node, score: set[ast.AST], test: ast.expr) -> bool:
+    """Whether something that is computed from it, or chosen by it, is in the score or a model."""
+
+    def onward(use: uses.Use) -> list[Node]:
+        source, user = use.source, use.source.parents[use.result[1]]
+        if isinstance(user, ast.IfExp):
+            return [(source, user)]
+        if isinstance(user, ast.If) and test not in ast.walk(user):
+            chosen = {node for node in ast.walk(user) if is_stored(node)}
+            return [(source, each) for each in chosen if len(program.stores(source, each)) > 1]
+        return [] if use.how in _STOPS else program.made_of(use)
+
+    computed = [value for use in program.uses([variable]) for value in onward(use)]
+    return any(
+        use.value in score
+        or (use.how == uses.RETURNED and function_name(use.source, use.node) in _PASSES[:2])
+        for use in program.follow(computed, onward)
+    )

@@ -8,8 +8,7 @@ import re
 from collections.abc import Iterator
 
 from suture.fix.proposal import Proposal
-from suture.fix.shapes import run_order
-from suture.fix.shapes.files import model_writes
+from suture.fix.shapes import model_writes, run_order
 from suture.fix.shapes.program import LOADS_WEIGHTS, Program, all_have_run
 from suture.fix.shapes.writes import changing, free_variables
 from suture.probe.evidence.saving import Restored

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from suture.evidence.process import Process
 from suture.fix.proposal import Proposal
-from suture.fix.shapes import run_order, where_arms
+from suture.fix.shapes import batch_statistics, run_order, where_arms
 from suture.fix.shapes.mode_users import only_stock_layers, samplers
 from suture.fix.shapes.old_names import respelling
 from suture.fix.shapes.program import Program
@@ -74,23 +74,32 @@ def frozen_read(proposal: Proposal) -> Iterator[str]:
     """A statistic of a whole batch, or a guess at an input's scale, may be better off frozen."""
     yield from doubts(proposal)
     frozen, process = proposal.finding.details, proposal.before
+    trained_on = [given for given, _ in _shapes_in_training(process)]
     for each in frozen.reads if process.all(Backward) else ():
         shapes = [frozen.export.examples[index].shape or [] for index in each.read.values]
         source, syntax = each.where.source, each.where.syntax
         if not any(shapes) or source is None or syntax is None:
             continue
+        place = Program(proposal).where(source, syntax)
+        if proposal.finding.rule == "frozen-value":
+            if any(len(shape) > 1 and shape[0] != 1 for shape in (*shapes, *trained_on)):
+                yield f"{place} may measure several rows together, perhaps to calibrate the file"
+            continue
         nodes = own_nodes(statement_of(source, syntax) or syntax)
         values = [assigned_value(source, node) for node in nodes if isinstance(node, ast.expr)]
-        statistics = [value for value in values if names_in(value) & (_REDUCTIONS - {"sum"})]
-        if not statistics:
-            continue
-        place = Program(proposal).where(source, syntax)
-        lines = {(source.path, value.lineno) for value in statistics}
-        if proposal.finding.rule == "frozen-value":
-            if any(len(shape) > 1 and shape[0] != 1 for shape in shapes):
-                yield f"{place} measures the example's rows together, perhaps to calibrate the file"
-        elif lines.isdisjoint(_lines_with_gradient(process)):
+        lines = {(source.path, value.lineno) for value in values}
+        if lines.isdisjoint(_lines_with_gradient(process)):
             yield f"{place} guesses from the input's values, which may be wrong for other inputs"
+
+
+def _shapes_in_training(process: Process) -> list[tuple[list[int | None], list[int | None]]]:
+    """Those of the first input and the first output, for each watched call of a model."""
+    end = max((backward.end for backward in process.all(Backward)), default=0)
+    return [
+        (process.graph[call.inputs[0]].shape or [], process.graph[call.outputs[0]].shape or [])
+        for call in model_calls(process)
+        if call.first < end and call.inputs and call.outputs
+    ]
 
 
 def _kept_in_the_graph(
@@ -142,6 +151,9 @@ def in_evaluation_mode(proposal: Proposal) -> Iterator[str]:
     source, call = found
     yield from only_stock_layers(program)
     yield from samplers(program, source, call)
+    export = proposal.finding.details.export
+    if any("Norm" in kind for kind in export.training):
+        yield from batch_statistics.doubts(program, {export.layer})
     code = {node for _, node in run_order.code_after(program, source, call)}
     for use in program.uses(program.behind(source, found.model)):
         if use.node in code and use.how in (".eval", ".train", "trace()", "export()", "script()"):
@@ -159,12 +171,7 @@ def dynamic_axis(proposal: Proposal) -> Iterator[str]:
     process, sizes = proposal.before, proposal.finding.details.sizes
     if len(sizes) > 1:
         yield "several axes have another size, so the input may be laid out in another way"
-    end = max((backward.end for backward in process.all(Backward)), default=0)
-    shapes = [
-        (process.graph[call.inputs[0]].shape or [], process.graph[call.outputs[0]].shape or [])
-        for call in model_calls(process)
-        if call.first < end and call.inputs and call.outputs
-    ]
+    shapes = _shapes_in_training(process)
     for axis in sizes if shapes else ():
         is_the_batch = axis == 0 and all(given[:1] == made[:1] for given, made in shapes)
         if not is_the_batch and len({tuple(given[axis : axis + 1]) for given, _ in shapes}) < 2:

@@ -11,6 +11,7 @@ from suture.edits.blocks import block_of
 from suture.evidence.places import call_stack
 from suture.evidence.resumes import RESUME_RULE, Lost, Resume, resumes
 from suture.fix.proposal import Proposal
+from suture.fix.shapes import model_writes
 from suture.fix.shapes.program import SHOWN, Program
 from suture.fix.shapes.rate_users import other_movers
 from suture.fix.shapes.writes import free_variables
@@ -61,7 +62,9 @@ def _more_than_restoring(program: Program, source: Source, load: ast.AST) -> Ite
         is_partial = isinstance(node, ast.keyword) and node.arg == "strict"
         if is_other_call or is_partial or isinstance(node, (ast.For, ast.AugAssign, ast.Delete)):
             yield program.counts_on(source, node, "a new start")
-    for node in (node for each in _before_training(source, load) for node in ast.walk(each)):
+    between = list(_before_training(source, load))
+    yield from model_writes.doubts(program, {node for _, node in program.reached(source, *between)})
+    for node in (node for each in between for node in ast.walk(each)):
         is_set = isinstance(node, ast.Attribute) and is_stored(node)
         is_written = isinstance(node, ast.Call) and _CHANGES_IN_PLACE.search(last_name(node))
         if is_written or (is_set and dotted_name(getattr(node, "value", node)) != "self"):

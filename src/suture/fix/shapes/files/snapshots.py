@@ -8,8 +8,7 @@ from collections.abc import Iterable, Iterator
 
 from suture.evidence.facets import facets
 from suture.fix.proposal import Proposal
-from suture.fix.shapes import run_order
-from suture.fix.shapes.files import model_writes
+from suture.fix.shapes import model_writes, run_order
 from suture.fix.shapes.files.best_epoch import criterion
 from suture.fix.shapes.files.checkpoint_readers import only_restored
 from suture.fix.shapes.program import LOADS_WEIGHTS, SAME_NUMBER, SHOWN, Program
@@ -20,11 +19,13 @@ from suture.source.loops import loops_around
 from suture.source.syntax import (
     LOOPS,
     enclosing,
+    is_stored,
     last_name,
     names_in,
     receiver,
     scope_of,
     statement_of,
+    stored_value,
 )
 from suture.source.use_def import name_definitions
 from suture.source.uses import Node
@@ -59,7 +60,7 @@ def doubts(proposal: Proposal) -> Iterator[str]:
     if loop is not None:
         branches = [each for each in outer[: outer.index(loop)] if isinstance(each[1], ast.If)]
         for owner, branch in branches:
-            yield from criterion(program, owner, vars(branch)["test"], loop[1])
+            yield from criterion(program, owner, vars(branch)["test"], loop)
         yield from _of_the_last_epoch(program, *loop, {n for _, b in branches for n in ast.walk(b)})
         yield from _until_restored(program, later, names)
         if not is_a_state:
@@ -119,6 +120,7 @@ def _of_the_last_epoch(
     inside = set(ast.walk(loop))
     each_epoch = inside - when_best - set(ast.walk(getattr(loop, "target", ast.Pass())))
     names = [node for node in each_epoch if isinstance(node, ast.Name)]
+    yield from _attributes_of_the_last_epoch(program, source, loop, when_best)
     filled = {node.id for node in names if _is_overwritten(source, node)}
     for read in source.nodes(ast.Name):
         if read in inside or not isinstance(read.ctx, ast.Load):
@@ -129,6 +131,20 @@ def _of_the_last_epoch(
         is_filled = read.id in filled and run_order.is_before(loop, read)
         if is_filled or any(d.node in each_epoch for d in name_definitions(source, read.id, read)):
             yield from program.only(program.uses([(source, read)], SAME_NUMBER), _NOT_KEPT, _LAST)
+
+
+def _attributes_of_the_last_epoch(
+    program: Program, source: Source, loop: ast.AST, when_best: set[ast.AST]
+) -> Iterator[str]:
+    """The same for what an object keeps. A count of steps is no measure of the model."""
+    code = program.reached(source, loop)
+    stores = [(s, n) for s, n in code if isinstance(n, ast.Attribute) and is_stored(n)]
+    values = {n: stored_value(s, n) for s, n in stores if n not in when_best}
+    kept = {store.attr for store, value in values.items() if not isinstance(value, ast.Constant)}
+    for each in set(run_order.code_after(program, source, loop)).difference(code):
+        is_read = isinstance(each[1], ast.Attribute) and not is_stored(each[1])
+        if is_read and last_name(each[1]) in kept:
+            yield from program.only(program.uses([each], SAME_NUMBER), _NOT_KEPT, _LAST)
 
 
 def _is_overwritten(source: Source, variable: ast.Name) -> bool:

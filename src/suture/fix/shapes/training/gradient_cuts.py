@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from suture.evidence.facets import facets
 from suture.evidence.facets.gradient_flow import gradient_flow
 from suture.evidence.graph import UNTAPED, size
+from suture.evidence.operations import scalar_operand
 from suture.evidence.process import Process
 from suture.fix.choices import other_first_loss
 from suture.fix.proposal import Proposal
@@ -25,7 +26,9 @@ from suture.source.names import qualified_name
 from suture.source.syntax import is_stored, last_name, own_nodes, scope_of
 
 _WHAT = "a value with no gradient"
-_SINGULAR = re.compile(r"sqrt|a(rc)?(cos|sin)|atan2|std", re.IGNORECASE)
+_SINGULAR = re.compile(
+    r"sqrt|a(rc)?(cos|sin)|atan2|std|hypot|angle|(linalg_)?(svd|eigh?)", re.IGNORECASE
+)
 _GUARDS = re.compile(r"add|clamp|clip|max", re.IGNORECASE)
 # NumPy's arrays and tensors both have these, with other meanings.
 _DIFFER = {"std", "var", "repeat", "median", "astype", "dtype", "sort", "transpose", "dot"}
@@ -86,11 +89,12 @@ def singular_gradients(program: RepairedProgram) -> Iterator[str]:
     old = {(node.op, node.site.function) for node in earlier if node.site}
     for node in (graph[number] for number in sorted(_live_nodes(program.process))):
         is_new = node.site is not None and (node.op, node.site.function) not in old
-        if not is_new or not _SINGULAR.fullmatch(node.op.strip("_")):
+        is_a_root = "pow" in node.op.lower() and 0 < (scalar_operand(graph, node, 1) or 0) < 1
+        if not is_new or not (is_a_root or _SINGULAR.fullmatch(node.op.strip("_"))):
             continue
         if not any(_GUARDS.search(graph[number].op) for number in graph.inputs(node.id)):
             for source, call in program.made_at(node.site, node.op):
-                if _SINGULAR.fullmatch(last_name(call)):
+                if is_a_root or _SINGULAR.fullmatch(last_name(call)):
                     yield f"{program.where(source, call)} may get an infinite gradient"
 
 

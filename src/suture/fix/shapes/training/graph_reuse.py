@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from operator import add, mul, sub
 
 from suture.edits.blocks import block_of
+from suture.evidence.graph import size
 from suture.evidence.places import call_stack
 from suture.fix.proposal import Proposal
 from suture.fix.shapes.call_graph import BACKWARD
-from suture.fix.shapes.program import Program, RepairedProgram, all_have_run
+from suture.fix.shapes.program import SHOWN, Program, RepairedProgram, all_have_run
 from suture.fix.shapes.training import steps
 from suture.probe.evidence.training import Backward
 from suture.rules.gradients.helpers.graph_reuse import ReuseKind
 from suture.rules.gradients.helpers.reuse_repairs import TapeReused
+from suture.source import uses
 from suture.source.files import Source
 from suture.source.loops import loops_around, takes_gradients
+from suture.source.names import assigned_value
 from suture.source.syntax import (
     call_argument,
     is_stored,
@@ -29,6 +33,8 @@ from suture.source.use_def import name_definitions
 _REORDERS = {"randperm", "permutation", "shuffle", "randint", "choice", "sample"}
 _SHUFFLED = re.compile(r"shuffle=True|randperm|permutation\(|\.shuffle\(")
 _SWAPS_AXES = {"transpose", "permute", "swapaxes", "movedim"}
+_OF_A_LENGTH = {*SHOWN, uses.COMPARED, "range()", "split()"}
+_ARITHMETIC: dict[type, Callable[..., int]] = {ast.Add: add, ast.Sub: sub, ast.Mult: mul}
 
 
 def doubts_of_keeping(proposal: Proposal) -> Iterator[str]:
@@ -84,8 +90,9 @@ def _state_that_starts_again(program: RepairedProgram, names: tuple[str, ...]) -
     nodes = [node for _, node in program.reached(source, batches)]
     words = {last_name(node) for node in nodes}
     axis = int(any("batch_first=True" in s.text or "Cell(" in s.text for s in program.sources))
-    counters = names_in(getattr(batches, "target", batches))
-    is_cut = any(_cuts_along(node, axis, counters) for node in nodes)
+    cuts = [each for each in program.reached(source, batches) if _is_a_cut(each[1], axis, batches)]
+    is_cut = bool(cuts) and all(_adjoins(source, batches, *each, axis) for each in cuts)
+    yield from _whole_sequences(program, cuts, axis)
     if not is_cut or words & _REORDERS or (not axis and words & _SWAPS_AXES):
         yield "nothing shows that a batch goes on from the last, so the state may start again"
     if any(_SHUFFLED.search(each.text) for each in program.sources):
@@ -110,9 +117,58 @@ def _resets_each_batch(source: Source, assignment: ast.Assign, state: set[str]) 
     return is_innermost and is_new and not takes_gradients(source, loops[0])
 
 
-def _cuts_along(node: ast.AST, axis: int, counters: set[str]) -> bool:
-    if isinstance(node, ast.Call) and last_name(node) in ("split", "chunk"):
+def _is_a_cut(node: ast.AST, axis: int, loop: ast.AST) -> bool:
+    if isinstance(node, ast.Call) and last_name(node) == "split":
         return getattr(call_argument(node, "dim", 1), "value", 0) == axis
+    start = getattr(_along(node, axis), "lower", None)
+    return bool(start and names_in(start) & names_in(getattr(loop, "target", loop)))
+
+
+def _along(node: ast.AST, axis: int) -> ast.Slice | None:
     index = getattr(node.slice, "elts", [node.slice]) if isinstance(node, ast.Subscript) else []
-    starts = [each.lower for each in index[axis:][:1] if isinstance(each, ast.Slice)]
-    return any(start and names_in(start) & counters for start in starts)
+    return next((each for each in index[axis:][:1] if isinstance(each, ast.Slice)), None)
+
+
+def _adjoins(source: Source, loop: ast.AST, owner: Source, cut: ast.AST, axis: int) -> bool:
+    """Whether a slice ends where the next begins, whatever values its names have."""
+    piece = _along(cut, axis)
+    if piece is None or not isinstance(loop, ast.For):
+        return piece is None
+    values: dict[str, int] = {}
+
+    def value(home: Source, node: ast.expr, counter: int) -> int:
+        if last_name(node) in names_in(loop.target):
+            return counter
+        match assigned_value(home, node):
+            case ast.Constant(int() as number):
+                return number
+            case ast.BinOp(left, op, right) if type(op) in _ARITHMETIC:
+                return _ARITHMETIC[type(op)](*(value(home, x, counter) for x in (left, right)))
+            case ast.Call(ast.Name("min"), [usual, _]):
+                return value(home, usual, counter)
+            case other:
+                return values.setdefault(last_name(other), 1009 * (len(values) + 1) + 1)
+
+    items = ast.walk(assigned_value(source, loop.iter))
+    ranges = [each for each in items if isinstance(each, ast.Call) and last_name(each) == "range"]
+    if not (ranges and piece.lower and piece.upper):
+        return False
+    stride = value(source, ranges[0].args[2], 0) if ranges[0].args[2:] else 1
+    return value(owner, piece.upper, 0) == value(owner, piece.lower, stride)
+
+
+def _whole_sequences(program: RepairedProgram, cuts: list[uses.Node], axis: int) -> Iterator[str]:
+    """A piece's length only serves to cut. Data that is made of such pieces starts anew in each."""
+    for source, cut in cuts:
+        bound = call_argument(cut, "split_size", 0) if isinstance(cut, ast.Call) else None
+        nodes = ast.walk(bound or _along(cut, axis) or cut)
+        for name in (node for node in nodes if isinstance(node, ast.Name)):
+            found = program.uses(program.behind(source, name), {uses.COMPUTED, "min()"})
+            others = (use for use in found if not isinstance(use.node, ast.Slice))
+            yield from program.only(others, _OF_A_LENGTH, "pieces that each start anew")
+    graph, state = program.proposal.before.graph, program.proposal.finding.details.reuse.node
+    length = [*(graph[state.inputs[0]].shape or []), None, None][axis]
+    for node in (graph[n] for n in graph.ancestors([state.id]) - graph.from_weights):
+        parts = [graph[n] for n in graph.inputs(node.id) if length in (graph[n].shape or [])]
+        if length not in (node.shape or [length]) and any(size(x) <= size(node) for x in parts):
+            yield "the data is joined from pieces of a batch's length, which may each start anew"

@@ -33,6 +33,7 @@ _VIEWS = re.compile(
     r"(view|reshape|expand)(_as)?|(un)?(flatten|squeeze)|t|transpose|permute|movedim|narrow|select"
     r"|chunk|split|unbind|diagonal|detach|contiguous|to|float|cpu|cuda|numpy|as_tensor|get|pop"
     r"|unfold|broadcast_to|swapaxes|type(_as)?|half|double|next"
+    r"|\w*split\w*|ravel|moveaxis|as_strided|atleast_\dd|from_numpy|asarray|Identity"
 )
 _READS = {"shape", "size", "dtype", "device", "clone"}
 _READS |= {"sum", "mean", "abs", "norm", "pow", "square"}

@@ -11,10 +11,14 @@ from suture.fix.shapes.program import SAME_NUMBER, SHOWN, Program
 from suture.fix.shapes.writes import varying_names
 from suture.source import uses
 from suture.source.loops import ancestors_in_scope, loops_around
-from suture.source.syntax import names_in, receiver, scope_of
+from suture.source.syntax import called_names, names_in, receiver, scope_of, statement_of
 
 _WHAT = "the total over all evaluations"
-_TOTALS = re.compile(r"^(Sum|Max|Min|Cat)(Metric)?$|Positives|Negatives|Confusion|StatScores")
+# Averages, which mean the same for one evaluation as for all. A total or an extreme does not.
+_AVERAGES = re.compile(
+    r"Accuracy|F1|FBeta|Precision|Recall|Specificity|AUC|AUROC|Mean|R2|Corr|Kappa|Crossentropy"
+    r"|IoU|Jaccard|Dice|Perplexity|ErrorRate"
+)
 _UPDATES = (uses.CALLED, ".update", ".update_state")
 # A score may choose the best model, or drive a schedule.
 _OF_SCORE = {*SHOWN, uses.COMPARED, "max()", "min()", "step()", "report()"}
@@ -34,9 +38,10 @@ def doubts(proposal: Proposal) -> Iterator[str]:
         is_elsewhere = scope_of(use.source, use.node) is not scope_of(source, method)
         if is_elsewhere or any(_conditions(use) - _conditions(update) for update in updates):
             yield program.counts_on(use.source, use.node, _WHAT)
-    for owner, made in program.values_behind(source, method.value):
-        if any(_TOTALS.search(name) for name in names_in(made)):
-            yield program.counts_on(owner, made, _WHAT)
+    makers = program.behind(source, method.value)
+    setters = (statement_of(owner, store) or store for owner, store in makers)
+    if not any(_AVERAGES.search(name) for each in setters for name in called_names(each)):
+        yield from program.none_of(makers, _WHAT)
     yield from _scores(program, [use.result for use in reads])
     for use in updates:
         yield from _other_rows(program, use)

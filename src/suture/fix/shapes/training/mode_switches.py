@@ -10,17 +10,16 @@ from suture.edits.blocks import block_of
 from suture.evidence.facets import facets
 from suture.evidence.places import call_stack
 from suture.fix.proposal import Proposal
+from suture.fix.shapes import batch_statistics
 from suture.fix.shapes.mode_users import COPIES, SPREADS, other_effects
-from suture.fix.shapes.program import LOADS_WEIGHTS, RepairedProgram
+from suture.fix.shapes.program import RepairedProgram
 from suture.fix.shapes.sites import is_on, lines_of
 from suture.fix.shapes.training.model_parts import is_part
 from suture.fix.shapes.training.steps import unseen_passes
-from suture.probe.evidence.training import Fit
 from suture.rules.modes.helpers import intent
 from suture.source.files import Source, span
 from suture.source.loops import ancestors_in_scope, loops_around
 from suture.source.syntax import (
-    call_argument,
     enclosing,
     function_name,
     last_name,
@@ -31,7 +30,6 @@ from suture.source.syntax import (
 )
 from suture.source.use_def import name_definitions
 
-_SLOWEST = 0.005  # a momentum, in the sense of PyTorch or as 1 less that of Keras
 _OF_A_SETUP = {"parameters", "named_parameters", "requires_grad_", "apply", "modules", "to"}
 
 
@@ -55,7 +53,9 @@ def doubts_of_evaluation(proposal: Proposal) -> Iterator[str]:
     yield from _undone_switches(program)
     yield from _left_in_evaluation(program)
     yield from _measured_statistics(program)
-    yield from _unmeasured_statistics(program)
+    passes = (each.forward_pass for each in getattr(proposal.finding.details, "predictions", ()))
+    models = {each.model for each in passes if any("Norm" in kind for kind in each.layers)}
+    yield from batch_statistics.doubts(program, models)
 
 
 def doubts_of_dropout(proposal: Proposal) -> Iterator[str]:
@@ -187,24 +187,6 @@ def _samples(program: RepairedProgram) -> Iterator[str]:
     for use in program.follow(kept, program.made_of):
         if use.how.strip(".()") in SPREADS:
             yield program.counts_on(use.source, use.node, "the spread that dropout gives")
-
-
-def _unmeasured_statistics(program: RepairedProgram) -> Iterator[str]:
-    """A model that did not train itself must have got its statistics with a whole state."""
-    before = program.proposal.before
-    predictions = getattr(program.proposal.finding.details, "predictions", ())
-    passes = [each.forward_pass for each in predictions]
-    models = {each.model for each in passes if any("Norm" in kind for kind in each.layers)}
-    trained = {run.model for run in before.derived(facets).calls if run.trains}
-    loads = [call for _, call in program.calls(*LOADS_WEIGHTS)]
-    is_partial = any(call_argument(call, "strict", 1) for call in loads)
-    is_by_hand = program.attributes_like("named_parameters|(copy|lerp|mul)_")
-    if models - trained and not before.all(Fit) and (is_partial or is_by_hand or not loads):
-        yield "the model may have got its weights without their batch statistics"
-    norms = (layer for layer in before.layers.values() if models and "Norm" in layer.kind)
-    rates = (layer.options.get("momentum") for layer in norms)
-    if any(isinstance(rate, float) and not _SLOWEST <= rate <= 1 - _SLOWEST for rate in rates):
-        yield "the batch statistics move so slowly that they may not have been measured yet"
 
 
 def _measured_statistics(program: RepairedProgram) -> Iterator[str]:

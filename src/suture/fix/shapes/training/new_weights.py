@@ -11,6 +11,8 @@ from suture.core.phrases import listing
 from suture.evidence.facets import facets
 from suture.evidence.facets.gradient_flow import gradient_flow
 from suture.evidence.facets.identity import Identities
+from suture.evidence.graph import size
+from suture.evidence.operations import operation_name
 from suture.evidence.places import call_stack
 from suture.fix.proposal import Proposal
 from suture.fix.shapes.program import Program, RepairedProgram
@@ -37,7 +39,12 @@ from suture.source.syntax import (
 from suture.source.uses import Node
 
 _WHAT = "weights that do not train"
-_WRITES = r"(copy|mul|div|add|sub|lerp|eye|dirac|orthogonal|sparse)_|set_weights|assign(_add|_sub)?"
+_WRITES = r"[a-z]\w*[^_]_|set_weights|assign(_add|_sub)?"
+# These give a weight a start that is not worth keeping, or only keep it in bounds.
+_PLAIN_WRITES = re.compile(
+    r"(\w*(normal|uniform)|zeros?|ones|clamp|clip\w*|requires_grad)_\(.*"
+    r"|(constant|fill)_\((.*, (val=)?)?[01](\.0)?\)"
+)
 _WEIGHTS = re.compile(
     r"weights?(_\w+)?|bias|kernel|data|(named_)?parameters|(trainable_)?variables"
 )
@@ -71,7 +78,11 @@ def meant_to_stay(program: RepairedProgram) -> Iterator[str]:
     learning = {number for each in passes for number in labels & each.analysis.live}
     if graph.weights_among(graph.ancestors(learning)) & new:
         yield "the weights that give the labels of a loss would train too"
+    yield from _moving_target(program, new)
     for source, node in program.attributes_like(_WRITES):
+        written = ast.unparse(source.parents[node]).removeprefix(f"{ast.unparse(node.value)}.")
+        if not written.startswith(f"{node.attr}(") or _PLAIN_WRITES.fullmatch(written):
+            continue
         origins = program.behind(source, node.value) if isinstance(node.value, ast.Name) else []
         setters = (statement_of(owner, store) or store for owner, store in origins)
         code = [getattr(each, "iter", getattr(each, "value", each)) or each for each in setters]
@@ -88,6 +99,37 @@ def meant_to_stay(program: RepairedProgram) -> Iterator[str]:
     for source, call in program.calls("state_dict", "save_weights"):
         if is_part(program, source, receiver(call)):
             yield f"{program.where(source, call)} saves only a part of the model"
+
+
+def _moving_target(program: RepairedProgram, new: set[int]) -> Iterator[str]:
+    """Where their result meets that of other weights, labels or another layer must follow.
+
+    Otherwise the loss may only compare the two, and is least when both are constant.
+    """
+    graph = program.process.graph
+    passes = program.process.derived(gradient_flow).passes
+    live = set[int]().union(*(each.analysis.live for each in passes))
+    results = {n for n in live & graph.from_data & graph.from_weights if size(graph[n]) > 1}
+    weights, data = graph.from_weights - graph.from_data, graph.from_data - graph.from_weights
+
+    def goes_on_to(others: set[int]) -> set[int]:
+        met = (n for n in live if not others.isdisjoint(graph.inputs(n)))
+        return graph.reach(met, lambda n: results.intersection(graph.inputs(n)))
+
+    def learning(side: int) -> set[int]:
+        passed = graph.reach([side], lambda n: (i for i, stop in graph.edges(n) if not stop))
+        return graph.weights_among(passed)
+
+    to_a_layer, to_labels = goes_on_to(weights), goes_on_to(data)
+    for node in (graph[number] for number in sorted(live - to_a_layer)):
+        sides = results.intersection(graph.inputs(node.id))
+        users = {operation_name(graph[number]) for number in graph.consumers[node.id]}
+        is_of_terms = operation_name(node) == "add" and users <= {"mean", "sum"}
+        is_judged = node.id in to_labels and operation_name(node) != "sub"
+        if len(sides) > 1 and not (is_of_terms or is_judged):
+            behind = {frozenset(each & new) for each in map(learning, sides) if each}
+            if len(behind) > 1:
+                yield "the loss compares their result with another, so they may be a fixed target"
 
 
 def doubts_of_registering(proposal: Proposal) -> Iterator[str]:

@@ -5,8 +5,13 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from suture.evidence.process import Process
 from suture.fix.proposal import Proposal
 from suture.fix.shapes.program import SHOWN, Program
+from suture.fix.shapes.sites import model_calls
+from suture.probe.evidence.losses import FitData
+from suture.probe.evidence.training import Fit
+from suture.rules.steps.helpers.step_counts import evaluate, known_values
 from suture.source import uses
 from suture.source.syntax import names_in
 
@@ -22,12 +27,23 @@ def doubts(proposal: Proposal) -> Iterator[str]:
         if not (_divides(use) or is_per_epoch):
             yield from program.only([use], _OF_A_COUNT, "full batches")
     division = next(node for node in ast.walk(count) if isinstance(node, ast.BinOp))
+    rows = evaluate(source, division.left, known_values(proposal.before))
+    if rows is None or rows != _rows_trained_on(proposal.last):
+        yield f"nothing shows that `{ast.unparse(division.left)}` counts the rows that train"
     sizes = program.behind(source, division.right)
     for use in program.uses(each for each in sizes if not isinstance(each[1], ast.Constant)):
         is_cut = use.how == uses.COMPUTED and _is_in_an_index(use)
         is_passed = use.how.endswith("()") and names_in(use.node).isdisjoint(_MAKES_A_BATCH)
         if use.node is not division and not (is_cut or is_passed or use.how in SHOWN):
             yield program.counts_on(use.source, use.node, "full batches")
+
+
+def _rows_trained_on(process: Process) -> int | None:
+    """Those of the arrays that `fit` got, or else of the first batch."""
+    fits: list[Fit | FitData] = [*process.all(Fit), *process.all(FitData)]
+    shapes = [array.shape for fit in fits for array in fit.inputs]
+    shapes += [process.graph[n].shape or [] for call in model_calls(process) for n in call.inputs]
+    return next((shape[0] for shape in shapes if shape), None)
 
 
 def _divides(use: uses.Use) -> bool:

@@ -6,6 +6,7 @@ import ast
 import itertools
 import re
 from collections.abc import Iterator
+from statistics import fmean
 
 from suture.edits.blocks import block_of
 from suture.evidence.facets.gradient_flow import gradient_flow
@@ -14,7 +15,10 @@ from suture.fix.shapes.call_graph import BACKWARD
 from suture.fix.shapes.program import RepairedProgram
 from suture.fix.shapes.sites import is_on, lines_of
 from suture.fix.shapes.writes import is_in_place
+from suture.probe.evidence.losses import LossCall
 from suture.probe.evidence.training import Backward, Clipped, Optimiser, Update
+from suture.proofs.training import losses
+from suture.rules.modes.helpers.intent import is_adversarial
 from suture.rules.steps.helpers.unapplied_details import (
     MissingStep,
     UnusedTapeGradients,
@@ -40,10 +44,15 @@ _BEFORE_A_STEP = re.compile(r".*clip_grad.*|unscale_|is(nan|inf|finite)")
 _COUNTS = re.compile(r"%|accum|sync", re.IGNORECASE)
 _SETS_WEIGHTS = ("load_state_dict", "vector_to_parameters")
 _AFTER_A_STEP = re.compile(r"target|ema|shadow|av(era)?g|teacher|clamp_$|requires_grad_$", re.I)
+# These are made for noisy gradients. Rprop and LBFGS, for example, need those of all the rows.
+_STOCHASTIC = re.compile(r".*(SGD|Adam|RMSprop|Ada[dfg]|Lion|Lamb|Muon).*", re.IGNORECASE)
+_OF_AN_AGENT = re.compile(r"reward|advantage|log_prob", re.IGNORECASE)
+_FIRST, _STEPS_FOR_A_TREND, _RISE = 4, 30, 1.3
 
 
 def doubts(proposal: Proposal) -> Iterator[str]:
     program, details = RepairedProgram(proposal), proposal.finding.details
+    yield from _rising_loss(program)
     if isinstance(details, UnusedTapeGradients):
         yield from program.none_of(program.calls("gradient")[1:], "weights that stay as they are")
         return
@@ -67,6 +76,21 @@ def doubts(proposal: Proposal) -> Iterator[str]:
         cleared = {last_name(receiver(call)) for _, call in program.calls("zero_grad")}
         if details.optimiser_name.rpartition(".")[2] not in cleared:
             yield f"nothing uses `{details.optimiser_name}`, so its weights may be meant to stay"
+
+
+def _rising_loss(program: RepairedProgram) -> Iterator[str]:
+    """Only a fixed target makes a loss fall: not an adversary, a reward or a model's own labels."""
+    process = program.proposal.last
+    by_step = losses(process)
+    values = list(by_step.values())
+    if max(by_step, default=0) < _STEPS_FOR_A_TREND or min(values) < 0:
+        return
+    first, last = fmean(values[:_FIRST]), fmean(values[-max(_FIRST, len(values) // 10) :])
+    has_own_labels = any(x.labels in process.graph.from_weights for x in process.all(LossCall))
+    is_an_agent = any(_OF_AN_AGENT.search(name.id) for _, name in program.nodes(ast.Name))
+    is_moving = has_own_labels or is_an_agent or process.derived(is_adversarial)
+    if last > _RISE * first and not is_moving:
+        yield f"the loss then rises, from {first:.3g} to {last:.3g}"
 
 
 def _gradients_by_hand(program: RepairedProgram) -> Iterator[str]:
@@ -236,17 +260,18 @@ def _other_batches_in_a_step(
     is_in_epochs = all("epoch" in ast.unparse(head).lower() for head in heads)
     items = getattr(loops[0], "iter", placed) if loops else placed
     has_parts = isinstance(items, (ast.Tuple, ast.List)) or last_name(items) in ("values", "items")
-    if is_divided or has_parts or not (follows_the_loop and is_in_epochs):
+    is_stochastic = all(_STOCHASTIC.match(each.kind) for each in program.process.all(Optimiser))
+    if is_divided or has_parts or not (follows_the_loop and is_in_epochs and is_stochastic):
         yield "the step may be meant for the whole loop, and `zero_grad` to stand outside it"
 
 
 def _divides_the_loss(loop: ast.AST) -> bool:
     calls = [node for node in ast.walk(loop) if isinstance(node, ast.Call)]
     passes = [call for call in calls if last_name(call) in BACKWARD]
-    losses = set[str]().union(*map(names_in, passes))
+    names = set[str]().union(*map(names_in, passes))
     code: list[ast.AST] = [*passes]
     for node in ast.walk(loop):
         targets = getattr(node, "targets", [node.target] if isinstance(node, ast.AugAssign) else [])
-        code += [node for target in targets if last_name(target) in losses]
+        code += [node for target in targets if last_name(target) in names]
     operators = (getattr(node, "op", None) for each in code for node in ast.walk(each))
     return any(isinstance(op, ast.Div) for op in operators) or "accumulate" in map(last_name, calls)
