@@ -99,7 +99,8 @@ def _is_changed(source: Source, variable: ast.AST) -> bool:
     """A method whose result is not used is called for its effect."""
     member = source.parents[variable]
     if not isinstance(member, ast.Attribute):
-        return is_stored(variable) or is_written(source, variable)
+        is_advanced = last_name(member) == "next"
+        return is_advanced or is_stored(variable) or is_written(source, variable)
     is_bare = isinstance(source.parents.get(source.parents[member]), ast.Expr)
     is_bare &= getattr(source.parents[member], "func", None) is member
     return member.attr not in _HARMLESS and (is_bare or is_written(source, variable))
