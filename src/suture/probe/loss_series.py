@@ -23,6 +23,22 @@ class LossSeries:
     `read` may return only the first of the values. The others are given to it again.
     """
 
+    # Each training step reads a series while the caches are cold. Slots keep it in one place.
+    __slots__ = (
+        "_callbacks",
+        "_emit",
+        "_finite",
+        "_last_kept",
+        "_next_flush",
+        "_read",
+        "_site",
+        "_skipped",
+        "next_event",
+        "number",
+        "steps",
+        "unread",
+    )
+
     def __init__(
         self,
         number: int,

@@ -23,6 +23,8 @@ def totals_of(probe: Probe) -> Totals:
 class Steps:
     """The steps of the optimisers that one site creates. `unwritten` has the latest of them."""
 
+    __slots__ = ("_newest", "_next_record", "_steps", "_totals", "repeats", "unwritten")
+
     def __init__(self, totals: Totals, kind: str, site: Site | None) -> None:
         self._totals = totals
         self.unwritten = StepCount(-1, kind, site)

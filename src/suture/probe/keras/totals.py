@@ -57,6 +57,8 @@ class Counts:
         self._thread = _Thread()
         self._latest: _Trace | None = None  # of any thread
         self._traces: IdentityTable[_Trace] = IdentityTable()  # by model, or by function
+        # The latest optimiser's record, with its count. To hash a site visits all its callers.
+        self._counted: tuple[Any, Steps | None] = (None, None)
 
     def _graph(self) -> Any:
         tracer = self._api.tracer
@@ -78,7 +80,9 @@ class Counts:
         if outcome.error is not None or record is None:
             return
         if graph is None and self._api.backend != "jax":
-            count = self._totals.steps(record.kind, record.site)
+            if self._counted[0] is not record:
+                self._counted = (record, self._totals.steps(record.kind, record.site))
+            count = self._counted[1]
             if count is not None:
                 count.add(record.id)
         elif tracing is not None:

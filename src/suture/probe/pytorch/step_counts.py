@@ -16,9 +16,9 @@ class StepCounts:
     # Between two steps the caches are cold, so each object that the hook reads costs time.
     __slots__ = (
         "_credit",
+        "_defaults",
         "_granted",
         "_left",
-        "_optimiser",
         "_rate",
         "_steps",
         "_total",
@@ -48,13 +48,16 @@ class StepCounts:
     def let_pass(
         self,
         count: int,
-        optimiser: Callable[[], Any],
+        optimiser: Any,
         rate: Any,
         total: Steps,
         credit: Callable[[int], None],
     ) -> None:
         """Only count the next steps of an optimiser at this rate. `credit` later gets how many."""
-        self._optimiser, self._rate, self._total, self._credit = optimiser, rate, total, credit
+        # Its dict of settings tells an optimiser from others, and does not keep its weights alive.
+        # To call a weak reference would double the cost of the hook.
+        self._defaults = getattr(optimiser, "defaults", None)
+        self._rate, self._total, self._credit = rate, total, credit
         self._granted = self._left = count
 
     def settle(self) -> None:
@@ -68,9 +71,12 @@ class StepCounts:
         """The hook after a step. It takes no guard, and so holds nothing that can fail."""
 
         def after_step(optimiser: Any, args: Any, kwargs: Any) -> None:
-            if self._left and self._optimiser() is optimiser:
+            if self._left:
                 try:
-                    if optimiser.param_groups[0]["lr"] is self._rate:
+                    if (
+                        optimiser.defaults is self._defaults
+                        and optimiser.param_groups[0]["lr"] is self._rate
+                    ):
                         self._left -= 1
                         self._total.repeats += 1
                         return

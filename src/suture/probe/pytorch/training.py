@@ -6,7 +6,6 @@ import functools
 import importlib
 import math
 import sys
-import weakref
 from types import FrameType
 from typing import TYPE_CHECKING, Any, Callable
 
@@ -42,8 +41,8 @@ _MAX_CHECKED_WEIGHTS = 64
 class _OptimiserState:
     """What is kept about one optimiser."""
 
-    def __init__(self, optimiser: Any, number: int) -> None:
-        self.optimiser, self.number = weakref.ref(optimiser), number
+    def __init__(self, number: int) -> None:
+        self.number = number
         self.steps = 0
         self.total: Steps | None = None  # shared by the optimisers of its site
         self.counted_until = 0.0  # up to this step, one at the same rate is only counted
@@ -217,7 +216,7 @@ class Training:
     def register(self, optimiser: Any) -> _OptimiserState:
         """Start following an optimiser, and open a close watch for it."""
         registry = self._registry
-        state = _OptimiserState(optimiser, next(self._probe.optimiser_ids))
+        state = _OptimiserState(next(self._probe.optimiser_ids))
         self._optimisers.set(optimiser, state)
         site = self._probe.sites.here()
         is_watched = self._recorder.begin(("optimiser", site), state.number)
@@ -271,7 +270,7 @@ class Training:
                     counts.tell_listeners(optimiser)
                 elif is_in_a_row:
                     left, rate = int(state.counted_until) - state.steps, state.first_group_rate
-                    counts.let_pass(max(0, left), state.optimiser, rate, state.total, state.credit)
+                    counts.let_pass(max(0, left), optimiser, rate, state.total, state.credit)
                 return
         self._tracer.stepping = False
         self._watch.run(self._stepped, optimiser)

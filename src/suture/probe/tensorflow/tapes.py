@@ -29,6 +29,7 @@ class Tapes:
         self._without_gradient: set[int] = set()
         # The latest site, with its count and its series. To hash a site visits all its callers.
         self._latest: tuple[Any, int, LossSeries | None] = (None, -1, None)
+        self._loss_dtype: Any = None  # the latest one that is known to be floating
 
     def pushed(self, _: None, tape: Any) -> None:
         self._tracer.state.tapes += 1
@@ -85,8 +86,12 @@ class Tapes:
                 self._recorder.begin(("backward", site, count))
             series = self._probe.losses(site, site, read_losses)
             self._latest = (site, count, series)
-        if series is None or not self._tracer.is_eager(target) or not target.dtype.is_floating:
+        if series is None or not self._tracer.is_eager(target):
             return False
+        if target.dtype is not self._loss_dtype:
+            if not target.dtype.is_floating:
+                return False
+            self._loss_dtype = target.dtype
         series.add(target)
         return bool(self._without_gradient) and series.steps % _SAMPLE_EVERY == 0
 
