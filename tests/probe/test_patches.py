@@ -5,6 +5,7 @@ import random
 import pytest
 
 from suture.probe.patches import Patch
+from suture.probe.pytorch.backward_wrapper import wrap_backward
 
 
 def adding(letter):
@@ -35,3 +36,13 @@ def test_a_patch_by_other_code_is_kept():
     owner.word = adding("z")(owner.word)
     patch.undo()
     assert owner().word() == "az"
+
+
+def test_a_backward_with_another_signature_gets_all_its_arguments():
+    def backward(tensors, newer_option=None):
+        return tensors, newer_option
+
+    def observed(frame, *args, **kwargs):
+        return backward(*args, **kwargs)
+
+    assert wrap_backward(None, None, backward, observed)(1, newer_option=2) == (1, 2)

@@ -336,3 +336,21 @@ def test_a_tape_loop(watch, env, decorator):
     summary = summary_of(watch(TAPE.format(decorator=decorator), env))
     assert [(each.weights, each.steps) for each in summary.trained] == [(2, 21), (2, None)]
     assert evaluations(summary) == [(16, 3, False)]
+
+
+def test_optimisers_that_take_turns_at_one_rate_are_counted_apart(watch):
+    watched = watch("""
+        import torch
+
+        rate, x = 0.01, torch.randn(8, 2)
+        first, second = torch.nn.Linear(2, 1), torch.nn.Linear(2, 1)
+        one = torch.optim.SGD(first.parameters(), rate)
+        other = torch.optim.SGD(second.parameters(), rate)
+        for step in range(900):
+            model, optimiser = (second, other) if step % 9 == 8 else (first, one)
+            optimiser.zero_grad()
+            model(x).square().mean().backward()
+            optimiser.step()
+    """)
+
+    assert "800 steps" in str(watched) and "100 steps" in str(watched), str(watched)
