@@ -33,7 +33,7 @@ def attach(probe: Probe, watch: Watch, torch: Any) -> None:
 
     def keep(optimiser: Any) -> None:
         seen.set(optimiser, True)
-        for weight in (weight for group in optimiser.param_groups for weight in group["params"]):
+        for weight in _weights(optimiser):
             known = probe.registry.weights.get(weight)
             view = torch_values.read(weight, _if_small_and_narrow) if known else None
             if known and view is not None and len(kept) < _MAX_WEIGHTS:
@@ -42,9 +42,21 @@ def attach(probe: Probe, watch: Watch, torch: Any) -> None:
                     if first is not None and gradient is not None and gradient.any():
                         kept.append(_Kept(known.id, view, first, gradient != 0))
 
+    def forget_rebound(optimiser: Any) -> None:
+        """After `weight.data = ...`, the view holds old values that no update reaches."""
+        by_number = {each.number: each for each in kept}
+        for weight in _weights(optimiser):
+            known = probe.registry.weights.get(weight)
+            if known and known.id in by_number:
+                view = by_number[known.id].view
+                if torch_values.read(weight, _address) != torch_values.read(view, _address):
+                    kept[:] = [each for each in kept if each.number != known.id]
+
     def stepped(optimiser: Any) -> None:
         if not seen.get(optimiser) and len(kept) < _MAX_WEIGHTS:
             watch.run(keep, optimiser)
+        elif kept:
+            watch.run(forget_rebound, optimiser)
 
     def compare() -> None:
         if kept:
@@ -54,6 +66,14 @@ def attach(probe: Probe, watch: Watch, torch: Any) -> None:
 
     counts.listeners.append(stepped)
     probe.before_report.append(lambda: watch.guard(compare))
+
+
+def _weights(optimiser: Any) -> list[Any]:
+    return [weight for group in optimiser.param_groups for weight in group["params"]]
+
+
+def _address(values: Any) -> int:
+    return int(values.data_ptr())
 
 
 def _if_small_and_narrow(values: Any) -> Any:
