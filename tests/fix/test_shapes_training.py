@@ -200,7 +200,24 @@ for i in range(len(table) // batch_size):
     F.mse_loss(model(x), Y[: len(x)]).backward()
     opt.step()
 """
+OWN_DROPOUT = f"""{FIT}
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.last = nn.Linear(4, 4), nn.Linear(4, 2)
+
+    def forward(self, x):
+        x = self.first(x)
+        return self.last(F.dropout(x.relu(), 0.1))
+
+model = Net()
+fit(model)
+model.eval()
+with torch.no_grad():
+    guess = model(X)
+"""
 ORDINARY = {
+    "own dropout": (OWN_DROPOUT, "training=self.training"),
     "normalised": (NORMALISED, "model.eval()"),
     "carried": (CARRIED, "state = state.detach()"),
     "no batch": (NO_BATCH, "max(1, len(table) // batch_size)"),
@@ -218,6 +235,21 @@ ORDINARY = {
 }
 # Each has a program, a change to it, and words of the reason for which it is then left alone.
 OTHERS = {
+    "dropout hides inputs": (OWN_DROPOUT, "first(x)", "first(F.dropout(x, 0.3))", "of the input"),
+    "one step for all pieces": (
+        CARRIED,
+        "    opt.zero_grad()\n"
+        "    F.mse_loss(out, series[:, start + 1 : start + WINDOW + 1]).backward()\n    opt",
+        "    F.mse_loss(out, series[:, start + 1 : start + WINDOW + 1]).backward()\nopt",
+        "one step follows all",
+    ),
+    "a subset is drawn": (
+        RUNS_OUT,
+        "    for start",
+        "    chosen = torch.randperm(32)[:16]\n"
+        "    rows, targets = rows[chosen], targets[chosen]\n    for start",
+        "only once",
+    ),
     "a late pass through the same helper": (
         NO_CLEARING,
         "    if step % 2:",

@@ -110,7 +110,37 @@ x, model = torch.randn(4, 12, 3), nn.Sequential(nn.Linear(3, 1), nn.Softmax(dim=
 y = torch.stack([torch.arange(12) < count for count in (2, 5, 3, 4)]).float().unsqueeze(2)
 fit(model, lambda step: F.binary_cross_entropy(model(x[step]), y[step]))
 """
+WHOLE_LABELS = """
+x, model = torch.randn(32, 4), nn.Linear(4, 1)
+hits = rng.integers(4, size=(32, 1))
+stored = np.zeros_like(hits)
+stored[:] = hits > 1
+y = torch.from_numpy(stored)
+fit(model, lambda step: F.binary_cross_entropy(model(x).sigmoid(), y))
+"""
+STORED_IDS = """
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.table = nn.Embedding(8, 1)
+
+    def forward(self, codes, shift):
+        return self.table(codes) + shift
+
+stored = rng.integers(8, size=32).astype(np.float32)
+ids, model = torch.from_numpy(stored), Net()
+fit(model, lambda step: model(ids, torch.ones(32, 1)).square().mean())
+"""
+WORDS = """
+vocabulary = {word: number for number, word in enumerate("abcd", 1)}
+ids = torch.tensor([[vocabulary[word] for word in text] + [0] * 2 for text in ("ab", "cd")])
+model = nn.Embedding(len(vocabulary), 1, padding_idx=0)
+fit(model, lambda step: model(ids).square().mean())
+"""
 ORDINARY = {
+    "whole labels": (WHOLE_LABELS, ".float()"),
+    "stored ids": (STORED_IDS, ".long()"),
+    "words": (WORDS, "len(vocabulary) + 1"),
     "stored classes": (STORED_CLASSES, ".long()"),
     "flattened": (FLATTENED, "nn.Linear(4 * 11, 1)"),
     "one unit": (ONE_UNIT, "nn.Sigmoid()"),
@@ -127,6 +157,9 @@ ORDINARY = {
 END, LAST_LINE = "pass  # END", "scores.argmax(1).shape"
 # Each has a program, a change to it, and words of the reason for which it is then left alone.
 OTHERS = {
+    "shares in an array of integers": (WHOLE_LABELS, "hits > 1", "hits / 3", "cut off by mistake"),
+    "ids computed as floats": (STORED_IDS, "numpy(stored)", "numpy(stored % 8)", "lost digits"),
+    "nothing pads with 0": (WORDS, " + [0] * 2", "", "no id is 0"),
     "all scores ranked": (RAW_SCORES, LAST_LINE, "scores.view(-1).topk(5)[1]", "`scores.view(-1)`"),
     "the best of all rows": (RAW_SCORES, LAST_LINE, "scores.argmax() // 3", "`scores.argmax()`"),
     "two outputs ranked together": (

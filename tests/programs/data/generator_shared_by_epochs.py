@@ -1,4 +1,4 @@
-# fix:     stream = batches(torch.randn(32, 4))
+# fix:     stream = batches(rows)
 import torch
 
 
@@ -19,6 +19,7 @@ def run_epoch(data):
 
 model = torch.nn.Linear(4, 1)
 optimiser = torch.optim.SGD(model.parameters(), lr=0.1)
-stream = batches(torch.randn(32, 4))  # error[data-runs-out] gone through once
+rows = torch.randn(32, 4)
+stream = batches(rows)  # error[data-runs-out] gone through once
 for epoch in range(3):
     print(run_epoch(stream))

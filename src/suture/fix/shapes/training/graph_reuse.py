@@ -95,6 +95,8 @@ def _state_that_starts_again(program: RepairedProgram, names: tuple[str, ...]) -
     yield from _whole_sequences(program, cuts, axis)
     if not is_cut or words & _REORDERS or (not axis and words & _SWAPS_AXES):
         yield "nothing shows that a batch goes on from the last, so the state may start again"
+    if "step" not in program.called_by(source, batches):
+        yield "one step follows all the pieces, so the gradient may be meant to pass through them"
     if any(_SHUFFLED.search(each.text) for each in program.sources):
         yield "the batches are shuffled, so the state may be meant to start again for each"
     state = {name.rpartition(".")[2] for name in names}

@@ -19,16 +19,19 @@ from suture.fix.shapes.training.steps import unseen_passes
 from suture.rules.modes.helpers import intent
 from suture.source.files import Source, span
 from suture.source.loops import ancestors_in_scope, loops_around
+from suture.source.names import qualified_name
 from suture.source.syntax import (
     enclosing,
     function_name,
+    is_of_self,
     last_name,
     names_in,
+    own_nodes,
     receiver,
     scope_of,
     statement_of,
 )
-from suture.source.use_def import name_definitions
+from suture.source.use_def import Via, name_definitions
 
 _OF_A_SETUP = {"parameters", "named_parameters", "requires_grad_", "apply", "modules", "to"}
 
@@ -62,8 +65,37 @@ def doubts_of_dropout(proposal: Proposal) -> Iterator[str]:
     program = RepairedProgram(proposal)
     yield from _samples(program)
     yield from _left_in_evaluation(program)
+    for source, statement in proposal.new_statements:
+        for call in (node for node in own_nodes(statement) if "dropout" in last_name(node)):
+            if isinstance(call, ast.Call) and call.args and _is_an_input(source, call.args[0]):
+                yield program.counts_on(source, call, "hiding a part of the input in evaluation")
     if program.process.derived(intent.is_adversarial):
         yield "networks train against each other, and a generator's dropout may be its noise"
+
+
+def _is_an_input(source: Source, value: ast.AST) -> bool:
+    """Whether it may come from a parameter of its function without passing a layer."""
+    waiting, seen = [value], set()
+    while waiting:
+        node = waiting.pop()
+        is_a_layer = isinstance(node, ast.Call) and _is_a_layer(source, node.func)
+        if node in seen or is_a_layer:
+            continue
+        seen.add(node)
+        if isinstance(node, ast.Name) and node.id != "self":
+            definitions = name_definitions(source, node.id, node)
+            if any(each.via is Via.PARAMETER for each in definitions):
+                return True
+            waiting += [each.node for each in definitions]
+        else:
+            waiting += ast.iter_child_nodes(node)
+    return False
+
+
+def _is_a_layer(source: Source, called: ast.expr) -> bool:
+    """An attribute of the model, or an item of one, or a variable that holds either."""
+    is_a_variable = isinstance(called, ast.Name) and not qualified_name(source, called)
+    return is_a_variable or is_of_self(called) or isinstance(called, ast.Subscript)
 
 
 def doubts_of_flag(proposal: Proposal) -> Iterator[str]:

@@ -9,10 +9,11 @@ from collections.abc import Iterator
 from suture.edits.blocks import block_of, running_statement
 from suture.fix.proposal import Proposal
 from suture.fix.shapes.program import Program, RepairedProgram
-from suture.fix.shapes.writes import changing, free_variables, is_in_place
+from suture.fix.shapes.writes import changing, free_variables, is_in_place, varying_names
 from suture.rules.data.helpers.iterators import ReusedIterator, is_one_pass
 from suture.source.definition_chains import unique_origin
 from suture.source.files import Source
+from suture.source.loops import loops_around
 from suture.source.names import qualified_name
 from suture.source.syntax import call_argument, is_stored, last_name, names_in, receiver, scope_of
 from suture.source.use_def import Via, name_definitions
@@ -21,6 +22,8 @@ from suture.source.uses import Node
 _AGAIN = "running only once"
 _SEEDS = re.compile(r".*seed.*|default_rng|RandomState|Random|random_state|PRNGKey|Generator")
 _CHANGES = re.compile(r"pop\w*|next|read(line)?|get_nowait|(partial_)?fit(_transform)?")
+_ORDERS = {"randperm", "permutation", "shuffle"}
+_DRAWS = re.compile(r"rand|choice|sample|normal$|uniform|integers|bernoulli|nomial|poisson|dropout")
 _NEW_VALUES = {"copy", "clone", "deepcopy", "array", "list", "dict", "sorted", "stack", "astype"}
 _NEW_VALUES |= {"zeros", "ones", "empty", "arange", "permutation", "randperm", "len", "tolist"}
 _OF_THE_RATE = r"optimizer|learning_rate|lr|schedules|ReduceLROnPlateau|LearningRateScheduler"
@@ -75,7 +78,7 @@ def _is_its_own(source: Source, value: ast.AST) -> bool:
 
 
 def doubts_of_repeating(proposal: Proposal) -> Iterator[str]:
-    """A new pass over the data gives the same rows, with new noise."""
+    """A new pass over the data gives the same rows, in another order or with new noise."""
     program, old, details = RepairedProgram(proposal), Program(proposal), proposal.finding.details
     if isinstance(details, ReusedIterator):
         source, data = details.source, details.creation
@@ -99,12 +102,44 @@ def doubts_of_repeating(proposal: Proposal) -> Iterator[str]:
             yield from old.only_shown(others, "the length of an epoch")
     for owner, code in moved:
         yield from _side_effects(program, owner, code)
+        yield from _other_rows(program, owner, code)
     if isinstance(details, ReusedIterator):
         yield from changing(old, free_variables(source, data))
     for name in (node for node in ast.walk(data) if isinstance(node, ast.Name)):
         origin = unique_origin(source, name)
         if is_one_pass(source, origin) or last_name(origin) in ("open", "islice", "reader"):
             yield f"`{name.id}` can itself be gone through only once"
+
+
+def _other_rows(program: RepairedProgram, source: Source, code: ast.AST) -> Iterator[str]:
+    """Each random draw is added noise, or an order of which no fixed part is taken."""
+    for owner, node in program.reached(source, code):
+        if not isinstance(node, ast.Call):
+            continue
+        if last_name(node) in _ORDERS:
+            is_bare = isinstance(owner.parents[node], ast.Expr) and node.args
+            ordered = program.behind(owner, node.args[0]) if is_bare else []
+            for use in program.uses([(owner, node), *ordered]):
+                if _is_a_fixed_part(use.source, use.node):
+                    yield program.counts_on(use.source, use.node, "drawing those rows only once")
+        elif _DRAWS.search(qualified_name(owner, node.func) or last_name(node)):
+            if _is_added(owner, node):
+                continue
+            yield program.counts_on(owner, node, "being drawn only once")
+
+
+def _is_added(source: Source, value: ast.AST) -> bool:
+    user = source.parents[value]
+    operator = getattr(user, "op", None)
+    return isinstance(operator, ast.Add) or (
+        isinstance(operator, ast.Mult) and _is_added(source, user)
+    )
+
+
+def _is_a_fixed_part(source: Source, node: ast.AST) -> bool:
+    is_a_slice = isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Slice)
+    varying = set[str]().union(*map(varying_names, loops_around(source, node)))
+    return is_a_slice and varying.isdisjoint(names_in(vars(node)["slice"]))
 
 
 def doubts_of_a_new_optimiser(proposal: Proposal) -> Iterator[str]:

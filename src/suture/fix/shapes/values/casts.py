@@ -1,4 +1,4 @@
-"""The shapes of repairs that give a tensor another type or device, or take it out of a tuple."""
+"""The shapes of repairs that give a tensor another type or device."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from suture.evidence.other_files import files_that_ran
 from suture.fix.shapes.program import LARGEST_EXACT
 from suture.fix.shapes.sites import is_at, model_calls
 from suture.fix.shapes.values.edited_tensors import EditedTensors
-from suture.fix.shapes.values.labels import whole_numbers
+from suture.fix.shapes.values.labels import no_lost_fractions, whole_numbers
 from suture.fix.shapes.values.producers import prepared_alike
 from suture.fix.shapes.values.use_kinds import (
     IN_PLACE,
@@ -64,6 +64,8 @@ def same_numbers(edited: EditedTensors) -> Iterator[str]:
         if proposal.finding.rule == "not-a-tensor" and cast.id in graph.from_weights:
             yield "the array comes from a model, whose gradient it would not carry"
     is_whole = re.search(r" (is|becomes) (u?int|bool)", proposal.finding.message)
+    if is_whole:
+        yield from no_lost_fractions(edited)
     if is_whole or (proposal.finding.rule == "not-a-tensor" and "float32" not in proposal.added):
         return  # small whole numbers are the same in float32
     texts = (each.text for each in proposal.before.derived(files_that_ran))

@@ -12,7 +12,7 @@ from suture.evidence.operations import operation_name, same_value_chain, same_va
 from suture.fix.shapes.sites import is_at, model_calls
 from suture.fix.shapes.values.edited_tensors import EditedTensors
 from suture.fix.shapes.values.outputs import readers_suit_the_output, repaired_objectives, results
-from suture.fix.shapes.values.producers import producers
+from suture.fix.shapes.values.producers import keeps_each_example, producers
 from suture.fix.shapes.values.use_kinds import (
     COMPARED,
     DIVISOR,
@@ -37,6 +37,11 @@ from suture.source.uses import LOOPED, Use
 _STORED = {"<host>", "<data>", "tensor", "<constant>"}
 _TAKES_ROWS = MOVES_ROWS | {"index"}
 _FRACTIONS = "may give fractions, which the cast would cut off"
+_FLOAT = re.compile(r"float(16|32)?|half|FloatTensor|Tensor")
+_GIVES_FRACTIONS = {"mean", "rand", "randn", "random", "uniform", "normal", "standard_normal"}
+_GIVES_FRACTIONS |= {"beta", "linspace", "sigmoid", "exp", "log", "sqrt", "sin", "cos", "divide"}
+_GIVES_WHOLE_NUMBERS = {"argmax", "argmin", "round", "bernoulli", "binomial", "poisson", "sign"}
+_GIVES_WHOLE_NUMBERS |= {"digitize", "bucketize", "multinomial", "gt", "ge", "lt", "le", "len"}
 _ELEMENTWISE = {"sigmoid", "exp", "expm1", "log", "abs", "relu", "round", "square", "clamp", "neg"}
 _ELEMENTWISE |= {"softmax", "log_softmax", "long", "int", "pow", "sqrt", "tanh"}
 _OPERATORS = {"+", "-", "*", "/", "**", DIVISOR, COMPARED, "eq", "ne", "sub", "mul"}
@@ -83,9 +88,42 @@ def whole_numbers(edited: EditedTensors) -> Iterator[str]:
         is_scaled = isinstance(step, ast.BinOp) and isinstance(step.op, ast.Div)
         if is_scaled or last_name(step) in ("mean", "interpolate", "resize", "where"):
             yield edited.has(source, step, _FRACTIONS)
+        elif not _only_picks(step) and any(
+            _is_a_float_cast(node) for _, node in producers(edited, source, step)[1:]
+        ):
+            yield edited.has(source, step, "the numbers may have lost digits as floats before it")
+
+
+def _only_picks(step: ast.AST) -> bool:
+    is_a_shape = last_name(step) in RESHAPES | {"values", "to_numpy", "iloc", "loc", "data"}
+    is_a_pick = isinstance(step, (ast.Subscript, ast.List, ast.Tuple)) or keeps_each_example(step)
+    return is_a_pick or is_a_shape or _is_a_float_cast(step)
+
+
+def _is_a_float_cast(step: ast.AST) -> bool:
+    if not isinstance(step, ast.Call):
+        return False
+    words = [step.func, *step.args, *(keyword.value for keyword in step.keywords)]
+    names = (last_name(each) or str(getattr(each, "value", "")) for each in words)
+    return any(map(_FLOAT.fullmatch, names))
+
+
+def no_lost_fractions(edited: EditedTensors) -> Iterator[str]:
+    """Numbers that are whole now never had fractions, which a cast to floats cannot bring back."""
+    if edited.proposal.removed & {"long", "int"}:
+        return  # the edit takes out the cast that cut them off
+    steps = [step for each in edited.written() for step in producers(edited, *each)]
+    rounding = (each for each in steps if last_name(each[1]) in _GIVES_WHOLE_NUMBERS)
+    meant = {step for each in rounding for step in producers(edited, *each)}
+    for source, step in steps:
+        is_divided = isinstance(getattr(step, "op", None), (ast.Div, ast.FloorDiv))
+        if (is_divided or last_name(step) in _GIVES_FRACTIONS) and (source, step) not in meant:
+            yield edited.has(source, step, "its fractions may have been cut off by mistake")
 
 
 def labels_as_floats(edited: EditedTensors) -> Iterator[str]:
+    if any("int" in node.dtype for node in _cast_to_floats(edited)):
+        yield from no_lost_fractions(edited)
     if any(each.family == kinds.BINARY for each in repaired_objectives(edited)):
         for cast in edited.computed("float", "cast")[:1]:
             for rows in _rows_behind(edited, cast):
@@ -93,6 +131,11 @@ def labels_as_floats(edited: EditedTensors) -> Iterator[str]:
                     yield edited.computes(rows, "gives labels other than 0 and 1")
     else:
         yield from readers_suit_the_output(edited)
+
+
+def _cast_to_floats(edited: EditedTensors) -> list[Node]:
+    graph = edited.graph
+    return [graph[n] for cast in edited.computed("float", "cast") for n in graph.inputs(cast.id)]
 
 
 def masks_rescaled(edited: EditedTensors) -> Iterator[str]:

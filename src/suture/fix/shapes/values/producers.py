@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from suture.fix.shapes.call_graph import is_of_a_framework
 from suture.fix.shapes.values.edited_tensors import EditedTensors
 from suture.fix.shapes.values.tensor_uses import Flow, bindings
-from suture.fix.shapes.values.use_kinds import SAME_VALUES, number
+from suture.fix.shapes.values.use_kinds import FORWARD, RUNS_A_MODEL, SAME_VALUES, number
 from suture.source.files import Source
-from suture.source.syntax import is_stored, last_name, receiver
+from suture.source.syntax import is_stored, last_name, receiver, scope_of
 from suture.source.use_def import argument_definition, function_taking, result_definitions
 from suture.source.uses import Node, Use, calls_of
 
@@ -34,8 +34,9 @@ def producers(flow: Flow, source: Source, value: ast.AST) -> list[Node]:
         match node:
             case ast.Name(ctx=ast.Load()):
                 waiting += [(source, each, items) for each in bindings(source, node)]
+                waiting += [(source, each, items) for each in _put_into(source, node)]
             case ast.arg() if function := function_taking(source, node):
-                calls = calls_of(flow.sources, source, function)
+                calls = _callers(flow, source, function)
                 # `model.train()` is no call of the user's `train(model, loader)`.
                 calls = [(s, call) for s, call in calls if call.args or call.keywords]
                 given = (argument_definition(source, node, *call) for call in calls)
@@ -79,6 +80,27 @@ def producers(flow: Flow, source: Source, value: ast.AST) -> list[Node]:
             case ast.expr() if not isinstance(node, ast.Constant):
                 found[source, node] = None
     return list(found)
+
+
+def _callers(
+    flow: Flow, source: Source, function: ast.FunctionDef
+) -> list[tuple[Source, ast.Call]]:
+    """A call of a model runs its `forward`."""
+    owner = source.parents[function]
+    if function.name not in FORWARD or not isinstance(owner, ast.ClassDef):
+        return calls_of(flow.sources, source, function)
+    runs = (use.result for use in flow.instance_uses(source, owner) if use.how in RUNS_A_MODEL)
+    return [(s, call) for s, call in runs if isinstance(call, ast.Call)]
+
+
+def _put_into(source: Source, read: ast.Name) -> Iterator[ast.expr]:
+    """What the same function stores in a part of a variable, or appends to it."""
+    for node in ast.walk(scope_of(source, read)):
+        match node:
+            case ast.Assign([ast.Subscript(ast.Name(name))], value) if name == read.id:
+                yield value
+            case ast.Call(ast.Attribute(ast.Name(name), "append"), [value]) if name == read.id:
+                yield value
 
 
 def _results(flow: Flow, source: Source, call: ast.Call) -> list[Node]:

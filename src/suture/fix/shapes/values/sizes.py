@@ -230,7 +230,10 @@ def ids_count_from_one(edited: EditedTensors) -> Iterator[str]:
             if use.how not in ONLY_THE_SHAPE | {SHOWN} and use.value not in ast.walk(vocabulary):
                 yield edited.counts_on(use, "ids that count from 0")
     layers = edited.run.layers
-    calls = (call for call in edited.run.calls.values() if layers[call.layer].kind == "Embedding")
+    calls = [call for call in edited.run.calls.values() if layers[call.layer].kind == "Embedding"]
+    lowest = [edited.graph[n].low for call in calls for n in call.inputs[:1]]
+    if all(lowest):
+        yield "no id is 0, so that row pads nothing, and the ids may be meant to count from 0"
     yield from used_as_a_whole(edited, calls)
     yield from starts_untrained(edited)
 

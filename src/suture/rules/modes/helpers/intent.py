@@ -13,7 +13,8 @@ from suture.source.loops import ancestors_in_scope, takes_gradients
 from suture.source.syntax import ancestors, dotted_name, last_name
 
 _MONTE_CARLO_NAME = re.compile(
-    r"monte|\bmc|mc_?drop|uncertain|bayes|stochastic|epistemic", re.IGNORECASE
+    r"monte|\bmc|mc_?drop|uncertain|bayes|stochastic|epistemic|thompson|posterior|explor",
+    re.IGNORECASE,
 )
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
