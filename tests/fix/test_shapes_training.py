@@ -235,6 +235,24 @@ ORDINARY = {
 }
 # Each has a program, a change to it, and words of the reason for which it is then left alone.
 OTHERS = {
+    "the skip path would pass it too": (
+        DISCARDED,
+        "self.head(hidden)",
+        "self.head(hidden + hidden.tanh())",
+        "has 2 uses",
+    ),
+    "targets come from the model": (
+        NO_TRAIN,
+        "        opt.zero_grad()",
+        "        with torch.no_grad():\n            y = y + model(-x) / 2\n        opt.zero_grad()",
+        "evaluation mode",
+    ),
+    "the split is the wrong way round": (
+        NO_BATCH + "with torch.no_grad():\n    guess = model(torch.randn(8, 4))\n",
+        "randn(8, 4)",
+        "randn(90, 4)",
+        "in the split",
+    ),
     "dropout hides inputs": (OWN_DROPOUT, "first(x)", "first(F.dropout(x, 0.3))", "of the input"),
     "one step for all pieces": (
         CARRIED,

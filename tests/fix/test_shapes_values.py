@@ -129,7 +129,7 @@ class Net(nn.Module):
 
 stored = rng.integers(8, size=32).astype(np.float32)
 ids, model = torch.from_numpy(stored), Net()
-fit(model, lambda step: model(ids, torch.ones(32, 1)).square().mean())
+fit(model, lambda step: model(ids[torch.randperm(32)], torch.ones(32, 1)).square().mean())
 """
 WORDS = """
 vocabulary = {word: number for number, word in enumerate("abcd", 1)}
@@ -157,6 +157,7 @@ ORDINARY = {
 END, LAST_LINE = "pass  # END", "scores.argmax(1).shape"
 # Each has a program, a change to it, and words of the reason for which it is then left alone.
 OTHERS = {
+    "a spectrum": (DOUBLES, "rng.normal(size=(32, 4))", "np.fft.fft(np.eye(32, 4))", "imaginary"),
     "shares in an array of integers": (WHOLE_LABELS, "hits > 1", "hits / 3", "cut off by mistake"),
     "ids computed as floats": (STORED_IDS, "numpy(stored)", "numpy(stored % 8)", "lost digits"),
     "nothing pads with 0": (WORDS, " + [0] * 2", "", "no id is 0"),

@@ -83,9 +83,13 @@ def _chain(program: RepairedProgram, has_weights: bool) -> Iterator[str]:
             x for x in stores if x.lineno > statement.lineno and name in names_in(x.targets[0])
         )
         end = min((span(each)[2] for each in again), default=len(source.lines))
-        readers = {statement_of(source, n) for n in reads if n.lineno <= end} - {statement}
+        reads = [n for n in reads if n.lineno <= end and statement_of(source, n) is not statement]
+        # A misspelled target shows that the variable was to be replaced, also on a skip path.
+        was_assigned = any(isinstance(x, ast.Assign) for _, x in program.proposal.old_statements)
+        users = (ast.stmt,) if was_assigned else (ast.Call, ast.BinOp, ast.stmt)
+        readers = {enclosing(source, n, *users) for n in reads}
         if len(readers) > 1:
-            yield f"{len(readers)} statements read `{name}` after it, and may need it as it was"
+            yield f"`{name}` has {len(readers)} uses after it, and some may need it as it was"
         made = {
             node.id for node in process.graph.nodes.values() if is_at(node.site, source, statement)
         }

@@ -16,6 +16,7 @@ from suture.fix.shapes.program import RepairedProgram
 from suture.fix.shapes.sites import is_on, lines_of
 from suture.fix.shapes.training.model_parts import is_part
 from suture.fix.shapes.training.steps import unseen_passes
+from suture.probe.evidence.modes import TrainingPass
 from suture.rules.modes.helpers import intent
 from suture.source.files import Source, span
 from suture.source.loops import ancestors_in_scope, loops_around
@@ -40,6 +41,11 @@ def doubts_of_training(proposal: Proposal) -> Iterator[str]:
     program = RepairedProgram(proposal)
     yield from other_effects(program)
     yield from _undone_switches(program)
+    models = {step.model for step in proposal.finding.details.steps}
+    names = {proposal.before.layer_name(model) for model in models}
+    for each in proposal.after.all(TrainingPass):
+        if not each.recording and proposal.after.layer_name(each.model) in names:
+            yield from program.none_of(program.made_at(each.site), "evaluation mode")
     if any("Norm" in kind for step in proposal.finding.details.steps for kind in step.layers):
         for source, node in program.attributes_like("requires_grad_?"):
             is_late = any(program.trains(source, loop) for loop in loops_around(source, node))

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from suture.edits.blocks import block_of, running_statement
 from suture.fix.proposal import Proposal
+from suture.fix.shapes import run_order
 from suture.fix.shapes.program import Program, RepairedProgram
 from suture.fix.shapes.writes import changing, free_variables, is_in_place, varying_names
 from suture.rules.data.helpers.iterators import ReusedIterator, is_one_pass
@@ -22,6 +23,7 @@ from suture.source.uses import Node
 _AGAIN = "running only once"
 _SEEDS = re.compile(r".*seed.*|default_rng|RandomState|Random|random_state|PRNGKey|Generator")
 _CHANGES = re.compile(r"pop\w*|next|read(line)?|get_nowait|(partial_)?fit(_transform)?")
+_GIVES_A_RESULT = {"fit", "evaluate", "predict", "save", "save_weights", "export", "append"}
 _ORDERS = {"randperm", "permutation", "shuffle"}
 _DRAWS = re.compile(r"rand|choice|sample|normal$|uniform|integers|bernoulli|nomial|poisson|dropout")
 _NEW_VALUES = {"copy", "clone", "deepcopy", "array", "list", "dict", "sorted", "stack", "astype"}
@@ -151,6 +153,21 @@ def doubts_of_a_new_optimiser(proposal: Proposal) -> Iterator[str]:
     for source, statement in proposal.new_statements:
         if ast.dump(statement) == ast.dump(made.statement):
             yield from _side_effects(program, source, statement)
+    yield from _only_the_last_model(old)
+
+
+def _only_the_last_model(program: Program) -> Iterator[str]:
+    """Each round has a use for its model. If not, one model may be meant to go through them all."""
+    for source, call in program.calls("compile"):
+        for owner, loop in run_order.loops_repeating(program, source, call)[:1]:
+            results = [
+                each
+                for home, each in program.reached(owner, loop)
+                if isinstance(each, ast.Call) and last_name(each) in _GIVES_A_RESULT
+                if last_name(each) != "fit" or not isinstance(home.parents[each], ast.Expr)
+            ]
+            if not results:
+                yield f"each round of {program.where(owner, loop)} drops the model before it"
 
 
 def doubts_of_a_later_optimiser(proposal: Proposal) -> Iterator[str]:

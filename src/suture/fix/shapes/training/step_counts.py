@@ -10,6 +10,7 @@ from suture.fix.proposal import Proposal
 from suture.fix.shapes.program import SHOWN, Program
 from suture.fix.shapes.sites import model_calls
 from suture.probe.evidence.losses import FitData
+from suture.probe.evidence.rows import TRAINING, RowSample
 from suture.probe.evidence.training import Fit
 from suture.rules.steps.helpers.step_counts import evaluate, known_values
 from suture.source import uses
@@ -30,6 +31,8 @@ def doubts(proposal: Proposal) -> Iterator[str]:
     rows = evaluate(source, division.left, known_values(proposal.before))
     if rows is None or rows != _rows_trained_on(proposal.last):
         yield f"nothing shows that `{ast.unparse(division.left)}` counts the rows that train"
+    elif _rows_held_out(proposal.last) > rows:
+        yield "more rows are evaluated than train, so the fault may be in the split"
     sizes = program.behind(source, division.right)
     for use in program.uses(each for each in sizes if not isinstance(each[1], ast.Constant)):
         is_cut = use.how == uses.COMPUTED and _is_in_an_index(use)
@@ -44,6 +47,12 @@ def _rows_trained_on(process: Process) -> int | None:
     shapes = [array.shape for fit in fits for array in fit.inputs]
     shapes += [process.graph[n].shape or [] for call in model_calls(process) for n in call.inputs]
     return next((shape[0] for shape in shapes if shape), None)
+
+
+def _rows_held_out(process: Process) -> int:
+    samples = (each for each in process.all(RowSample) if each.role != TRAINING)
+    passes = (each.batches if each.is_one_pass else each.batches[:1] for each in samples)
+    return max((sum(map(len, batches)) for batches in passes), default=0)
 
 
 def _divides(use: uses.Use) -> bool:

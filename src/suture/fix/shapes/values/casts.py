@@ -63,6 +63,8 @@ def same_numbers(edited: EditedTensors) -> Iterator[str]:
             yield f"numbers from {low:.9g} to {high:.9g} lose too many digits in float32"
         if proposal.finding.rule == "not-a-tensor" and cast.id in graph.from_weights:
             yield "the array comes from a model, whose gradient it would not carry"
+    if "complex" in proposal.finding.message:
+        yield "the cast drops the imaginary part, where the magnitude may be meant"
     is_whole = re.search(r" (is|becomes) (u?int|bool)", proposal.finding.message)
     if is_whole:
         yield from no_lost_fractions(edited)

@@ -68,6 +68,14 @@ def _rows_behind(edited: EditedTensors, node: Node) -> list[Node]:
 def whole_numbers(edited: EditedTensors) -> Iterator[str]:
     """Only the first batch was seen to be whole, so it has to stand for all the rows."""
     steps = [step for each in edited.written() for step in producers(edited, *each)]
+    for source, step in steps:
+        is_scaled = isinstance(step, ast.BinOp) and isinstance(step.op, ast.Div)
+        if is_scaled or last_name(step) in ("mean", "interpolate", "resize", "where"):
+            yield edited.has(source, step, _FRACTIONS)
+        elif not _only_picks(step) and any(
+            _is_a_float_cast(node) for _, node in producers(edited, source, step)[1:]
+        ):
+            yield edited.has(source, step, "the numbers may have lost digits as floats before it")
     is_shuffled = any("shuffle=True" in ast.unparse(step) for _, step in steps)
     graph, casts = edited.graph, edited.computed("long", "cast")
     origins = {same_value_chain(graph, cast)[-1].id for cast in casts}
@@ -84,14 +92,6 @@ def whole_numbers(edited: EditedTensors) -> Iterator[str]:
                 yield edited.computes(rows, _FRACTIONS)
             elif not (is_shuffled or is_drawn or (origins == {rows.id} and not is_cut)):
                 yield "the rows come in order, and only the first were seen to have no fractions"
-    for source, step in steps:
-        is_scaled = isinstance(step, ast.BinOp) and isinstance(step.op, ast.Div)
-        if is_scaled or last_name(step) in ("mean", "interpolate", "resize", "where"):
-            yield edited.has(source, step, _FRACTIONS)
-        elif not _only_picks(step) and any(
-            _is_a_float_cast(node) for _, node in producers(edited, source, step)[1:]
-        ):
-            yield edited.has(source, step, "the numbers may have lost digits as floats before it")
 
 
 def _only_picks(step: ast.AST) -> bool:
