@@ -8,13 +8,15 @@ A script runs twice at once, so give it `{folder}` to write to: each side then g
 
 The sides of a comparison share one core, and run at the same time or in short turns, so that a
 change in the machine's load touches each alike. Two processes with the same work still differ by a
-few percent. So `steady` uses one process, and takes the probe's patches out for every second turn.
+few percent. So `steady` uses one process, and takes the probe's patches out for half of its turns.
 """
 
 import argparse
 import compileall
+import itertools
 import json
 import os
+import random
 import statistics
 import subprocess
 import sys
@@ -147,13 +149,16 @@ def steady(options):
     for workload in options.workloads:
         side, steps = Side([*SUTURE_RUN, *plain(workload.name)]), workload.steps_per_turn
         side.turn(workload.first_steps)
-        turns = [False, True] * 2
-        rounds = []
+        rounds, order = [], random.Random(0)
         while sum(map(sum, rounds)) < options.seconds:
-            for unpatched in turns * ROUNDS_AT_ONCE:  # so that it never waits for the next
+            # In a fixed order, a cost that comes every few steps would always fall to one turn.
+            orders = [order.sample(range(4), 4) for _ in range(ROUNDS_AT_ONCE)]
+            for turn in itertools.chain(*orders):  # so that it never waits for the next
                 # Python specialises its bytecode again after a class has changed.
-                side.begin_turn(steps, untimed=round(steps / 8), unpatched=unpatched)
-            rounds += [[side.end_turn() for _ in turns] for _ in range(ROUNDS_AT_ONCE)]
+                side.begin_turn(steps, untimed=round(steps / 8), unpatched=bool(turn % 2))
+            for turns in orders:
+                times = {turn: side.end_turn() for turn in turns}
+                rounds.append([times[turn] for turn in range(4)])
         finish([side])
         watched, first, watched_again, second = map(sum, zip(*rounds, strict=True))
         ratios = [ratio for a, b, c, d in rounds for ratio in (a / b, c / d)]
