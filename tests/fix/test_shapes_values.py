@@ -146,6 +146,7 @@ ORDINARY = {
     "one unit": (ONE_UNIT, "nn.Sigmoid()"),
     "one row ranked": (RAW_SCORES + "print('abc'[scores[0].argmax()])", "nn.CrossEntropyLoss()"),
     "softmax": (SOFTMAX, ".clamp_min(1e-12).log()"),
+    "range shown": (SOFTMAX + "print(model(x).min().item())", ".clamp_min(1e-12).log()"),
     "raw scores": (RAW_SCORES, "nn.CrossEntropyLoss()"),
     "column": (COLUMN, "model(x).squeeze(-1) - y"),
     "doubles": (DOUBLES, "size=(32, 4))).float()"),

@@ -22,5 +22,5 @@ for step in range(2):
         losses = tf.nn.sparse_softmax_cross_entropy_with_logits(y, net(x))
     weights = net.trainable_weights
     optimiser.apply_gradients(zip(tape.gradient(losses, weights), weights))
-# suggest: scores = tf.nn.softmax(scores)
-# suggest: net(x, training=True)
+# fix: scores = tf.nn.softmax(scores)
+# fix: net(x, training=True)

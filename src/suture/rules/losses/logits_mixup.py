@@ -202,7 +202,7 @@ def repairs(finding: Finding[Mixup], process: Process) -> Iterator[Repair]:
                 repair.summary,
                 repair.edits,
                 may_change=gains(Facet.TRAINING_MODES),
-                choice="that also switches each other layer that depends on the mode",
+                kind="training-mode",
             )
     elif objective.expects == LOGITS:
         yield from _repairs_for_logits(process, objective, head)

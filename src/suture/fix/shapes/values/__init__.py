@@ -10,7 +10,16 @@ from collections.abc import Callable, Iterator
 
 from suture.fix.proposal import Proposal
 from suture.fix.shapes.program import Shape, no_shape
-from suture.fix.shapes.values import batches, casts, guards, labels, layouts, outputs, sizes
+from suture.fix.shapes.values import (
+    batches,
+    casts,
+    guards,
+    labels,
+    layer_users,
+    layouts,
+    outputs,
+    sizes,
+)
 from suture.fix.shapes.values.edited_tensors import EditedTensors
 
 
@@ -54,6 +63,7 @@ _BY_KIND: dict[str, dict[str, _TensorShape]] = {
     "logits-mixup": {
         **dict.fromkeys(("output", "logarithm"), _READERS),
         "logits": _no_other_meaning,
+        "training-mode": layer_users.has_no_statistics,
     },
     "non-finite": {
         "log-softmax": _no_other_meaning,

@@ -75,3 +75,10 @@ def starts_untrained(edited: EditedTensors) -> Iterator[str]:
         if isinstance(record, Weight) and record.loaded and record.shape:
             name = edited.run.weight_names([record.id])[0]
             yield f"{name} is loaded, and may count on the old layout"
+
+
+def has_no_statistics(edited: EditedTensors) -> Iterator[str]:
+    """Training mode, which is passed for the sake of an activation, would also update them."""
+    for layer in edited.run.layers.values():
+        if layer.kind.startswith("BatchNorm"):
+            yield f"{edited.run.layer_name(layer.id)} may be meant to keep its statistics"

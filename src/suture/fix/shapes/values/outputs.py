@@ -211,7 +211,7 @@ def _passes(use: Use, output: _Output) -> bool:
         return output.meaning == LOGITS and bool(_TEMPERATURE.fullmatch(divisor))
     if use.how in ("mean", "round", "min", "max") and output.meaning == VALUES:
         return True
-    if output.meaning == PROBABILITIES and use.how in ("mean", "values", *RANKS):
+    if output.meaning == PROBABILITIES and use.how in ("mean", "min", "values", *RANKS):
         return not _only_indices(use)
     if output.axes and output.meaning != VALUES and (output.old or output.meaning != PROBABILITIES):
         if use.how in RESHAPES:
