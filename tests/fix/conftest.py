@@ -19,3 +19,29 @@ def runs(trials):
         return before.process, tried.attempt(edited, {path: new.encode()}, predict=True).process
 
     return run
+
+
+@pytest.fixture
+def check_written(mend):
+    """A program gets a proved edit, and then has this text."""
+
+    def check(program, edited):
+        mended = mend(program)
+
+        assert not mended.outcome.diagnosis.faults, str(mended)
+        assert mended.outcome.proved and edited in mended.text, str(mended)
+
+    return check
+
+
+@pytest.fixture
+def check_suggested(mend):
+    """A program gets only a suggestion, whose reason has these words."""
+
+    def check(program, words):
+        mended = mend(program)
+
+        assert not (mended.outcome.diagnosis.faults or mended.outcome.proved), str(mended)
+        assert any(words in step.verdict for step in mended.outcome.suggested), str(mended)
+
+    return check

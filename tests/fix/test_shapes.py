@@ -161,21 +161,16 @@ OTHERS = {
 
 
 @pytest.mark.parametrize("name", ORDINARY)
-def test_the_ordinary_shape_is_repaired(mend, name):
+def test_the_ordinary_shape_is_repaired(check_written, name):
     text, edited = ORDINARY[name]
-    mended = mend(START + text)
-
-    assert not mended.outcome.diagnosis.faults, str(mended)
-    assert mended.outcome.proved and edited in mended.text, str(mended)
+    check_written(START + text, edited)
 
 
 @pytest.mark.parametrize("name", OTHERS)
-def test_another_use_keeps_it_a_suggestion(mend, name):
+def test_another_use_keeps_it_a_suggestion(check_suggested, name):
     text, old, new, words = OTHERS[name]
-    mended = mend(START + text.replace(old, new))
-
-    assert not (mended.outcome.diagnosis.faults or mended.outcome.proved), str(mended)
-    assert any(words in step.verdict for step in mended.outcome.suggested), str(mended)
+    assert old in text
+    check_suggested(START + text.replace(old, new), words)
 
 
 def test_a_sentence_elsewhere_about_something_else_does_not_count(mend):

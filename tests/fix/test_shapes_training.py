@@ -375,19 +375,13 @@ OTHERS = {
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ORDINARY)
-def test_the_ordinary_shape_is_repaired(mend, name):
+def test_the_ordinary_shape_is_repaired(check_written, name):
     text, edited = ORDINARY[name]
-    mended = mend(START + text)
-
-    assert not mended.outcome.diagnosis.faults, str(mended)
-    assert mended.outcome.proved and edited in mended.text, str(mended)
+    check_written(START + text, edited)
 
 
 @pytest.mark.parametrize("name", OTHERS)
-def test_another_use_keeps_it_a_suggestion(mend, name):
+def test_another_use_keeps_it_a_suggestion(check_suggested, name):
     text, old, new, words = OTHERS[name]
     assert old in text
-    mended = mend(START + text.replace(old, new))
-
-    assert not (mended.outcome.diagnosis.faults or mended.outcome.proved), str(mended)
-    assert any(words in step.verdict for step in mended.outcome.suggested), str(mended)
+    check_suggested(START + text.replace(old, new), words)
