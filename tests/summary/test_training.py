@@ -305,10 +305,12 @@ def test_a_compiled_model(watch):
 
 
 @pytest.mark.parametrize(
-    "env", [case(env=env, id="fit") for env in ("tf", "keras-torch", "keras-jax", *OLD)]
+    "env", [case(env=env, id="fit") for env in ("tf", "tf-keras", "keras-torch", "keras-jax", *OLD)]
 )
 def test_keras_fit(watch, env):
     text = FIT.replace("import keras", "from tensorflow import keras") if env in OLD else FIT
+    if env == "tf-keras":
+        text = FIT.replace("import keras", "import tf_keras as keras")
     summary = summary_of(watch(text, env))
     (trained,) = summary.trained
     assert (trained.optimiser, trained.steps, trained.rate.first) == ("SGD", 18, 0.01)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Mapping
 
 from ..evidence.training import Optimiser, Update
 from ..values import plain_options
@@ -14,15 +14,17 @@ from .api import KerasApi
 if TYPE_CHECKING:
     from ..session import Probe
 
-# Each class, the method that applies gradients, and one that it calls with a list of the
-# variables. The first may be given an iterator, which must not be consumed.
-_KERAS_3 = (("optimizers.base_optimizer:BaseOptimizer", "apply", None),)
-_KERAS_2 = (
-    ("optimizer_v2.optimizer_v2:OptimizerV2", "apply_gradients", "_prepare"),
-    ("optimizers.optimizer_v2.optimizer_v2:OptimizerV2", "apply_gradients", "_prepare"),
-    ("optimizers.legacy.optimizer_v2:OptimizerV2", "apply_gradients", "_prepare"),
-    ("optimizers.optimizer:_BaseOptimizer", "apply_gradients", "_apply_weight_decay"),
+_OPTIMIZER_V2 = (
+    "optimizer_v2.optimizer_v2:OptimizerV2",
+    "optimizers.optimizer_v2.optimizer_v2:OptimizerV2",
+    "optimizers.legacy.optimizer_v2:OptimizerV2",
 )
+# The classes whose method applies gradients.
+_KERAS_3 = {"apply": ("optimizers.base_optimizer:BaseOptimizer",)}
+_KERAS_2 = {"apply_gradients": (*_OPTIMIZER_V2, "optimizers.optimizer:_BaseOptimizer")}
+# `apply_gradients` may be given an iterator, which must not be consumed. It calls these with a list
+# of the variables. `Optimizer` overrides its base class's method, and does not call that.
+_LISTINGS = {"_prepare": _OPTIMIZER_V2, "_apply_weight_decay": ("optimizers.optimizer:Optimizer",)}
 
 
 class _Thread(threading.local):
@@ -78,13 +80,17 @@ class Optimisers:
             self._thread.update.weights += self._probe.registry.ids(variables)
 
 
-def appliers(api: KerasApi) -> list[tuple[Any, str, str | None]]:
-    """Each base class of optimisers that this Keras has, with the names of those two methods."""
+def appliers(api: KerasApi) -> list[tuple[Any, str]]:
+    """Each base class of optimisers that this Keras has, with its method that applies gradients."""
+    return _methods(api, _KERAS_3 if api.is_3 else _KERAS_2)
+
+
+def _methods(api: KerasApi, table: Mapping[str, tuple[str, ...]]) -> list[tuple[Any, str]]:
     found = {}
-    for path, apply, listing in _KERAS_3 if api.is_3 else _KERAS_2:
-        for kind in api.classes(path):
-            found[kind] = (kind, apply, listing)
-    return list(found.values())
+    for method, paths in table.items():
+        for path in paths:
+            found.update(dict.fromkeys(api.classes(path), method))
+    return list(found.items())
 
 
 def attach(probe: Probe, watch: Watch, api: KerasApi) -> None:
@@ -94,8 +100,9 @@ def attach(probe: Probe, watch: Watch, api: KerasApi) -> None:
         tracer = probe.tracers.get("tensorflow")
         return tracer is not None and tracer.is_steady()
 
-    for kind, apply, listing in appliers(api):
+    for kind, apply in appliers(api):
         watch.after(kind, "__init__", optimisers.created)
         watch.around(kind, apply, optimisers.applied, unless=is_steady)
-        if listing:
+    if not api.is_3:
+        for kind, listing in _methods(api, _LISTINGS):
             watch.after(kind, listing, optimisers.variables_listed)

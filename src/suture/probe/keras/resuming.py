@@ -38,7 +38,7 @@ class Resuming:
 
     def start(self) -> None:
         if not self._patches and not self._watch.stopped:
-            for kind, method, _ in appliers(self._api):
+            for kind, method in appliers(self._api):
                 self._patches.append(self._watch.around(kind, method, self._applying))
 
     def _stop(self) -> None:

@@ -206,7 +206,7 @@ def attach(probe: Probe, watch: Watch, api: KerasApi) -> None:
         patch = watch.around(functions.Function, "__call__", counts.function_called)
         probe.tracers["tensorflow"].function_patches.append((watch, patch))
 
-    for kind, apply, _ in appliers(api):
+    for kind, apply in appliers(api):
         watch.around(kind, apply, counts.applied)
     api.each_model_class(watch, patch_model_class)
     api.add_call_listener(watch, counts.layer_called)
