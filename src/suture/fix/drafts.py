@@ -28,6 +28,11 @@ class Draft:
     def files(self) -> dict[str, bytes]:
         return {path: change.new.to_bytes() for path, change in self.changes.items()}
 
+    @property
+    def key(self) -> tuple[tuple[str, bytes], ...]:
+        """Equal for drafts that give the same files."""
+        return tuple(sorted(self.files.items()))
+
     def origin(self, path: str, line: int) -> int:
         return self.changes[path].old_line(line) if path in self.changes else line
 

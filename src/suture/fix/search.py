@@ -29,7 +29,9 @@ from suture.fix import (
     shapes,
     side_effects,
     verdicts,
+    whole_runs,
 )
+from suture.fix.draft_runs import MAX_TRIALS, DraftRuns, OutOfTrials
 from suture.fix.drafts import Draft
 from suture.fix.outcome import Outcome, Step
 from suture.fix.proposal import Proposal
@@ -38,19 +40,11 @@ from suture.fix.verdicts import State
 from suture.proofs.trial import Trial, Unproved
 from suture.rules.registry import all_rules
 from suture.rules.rule import Rule
-from suture.runner.plain_run import PlainRun
-from suture.runner.trials import Attempt, SkipsReload, Trials
+from suture.runner.trials import Trials
 
 T = TypeVar("T")
 
-# Each candidate costs a run of the script, so both are limited.
-MAX_TRIALS = 40
-_MAX_CANDIDATES = 6  # for one finding
-# How much longer than a rehearsal the run under plain Python may take. It is there for failures
-# that the probe hides, which come early. The run without cuts looks for those that come late.
-_PLAIN_SECONDS = 10
-# A rehearsal that is not cut spares the run without cuts.
-_SETTINGS: dict[str, Any] = {"predict": True, "finish_short_loops": True}
+_MAX_CANDIDATES = 6  # for one finding, since each costs a run of the script
 _TWO_REPAIRS = "more than one repair fits, and the script crashed too early to show which is meant"
 
 
@@ -64,36 +58,29 @@ class _ProvisionalStep:
     comparison: Comparison
 
 
-class _OutOfTrials(Exception):
-    pass
-
-
 class Search:
     """`full_run` is how many seconds more than a rehearsal a run without cuts may take."""
 
     def __init__(self, trials: Trials, full_run: float, announce: Callable[[str], None]) -> None:
-        self._trials, self._full_run, self._tell = trials, full_run, announce
-        self._runs = 0
-        self._states: dict[tuple[object, bool], State] = {}
+        self._runs = DraftRuns(trials, full_run, announce)
         self._rejected: list[Step] = []
         self._suggested: list[Step] = []
         self._uncovered: list[Finding] = []  # by the suggested steps
         self._undecided: list[Repair] = []
         self._faults: list[str] = []
         self._empty = Draft()
-        self._plain_runs: dict[object, PlainRun] = {}
         self._plain_verdicts: dict[object, str] = {}
 
     def run(self) -> Outcome:
         what = "rehearsing the script as it is"
-        first = self._trial_of(self._empty, True, what, reload_checks.will_be_edited_again)
+        first = self._runs.trial(self._empty, True, what, reload_checks.will_be_edited_again)
         found = None
         try:
-            found = self._extend(first, [], rehearse=True)
-        except _OutOfTrials:
-            first = self._with_reload(first)
+            found = self._extend(first, [])
+        except OutOfTrials:
+            first = self._runs.with_reload(first)
             first.attempt.diagnosis.remarks.append(f"No proof was found in {MAX_TRIALS} trials.")
-        steps, last = found or ([], self._with_reload(first))
+        steps, last = found or ([], self._runs.with_reload(first))
         diagnosis = last.attempt.diagnosis
         diagnosis.faults += self._faults
         suggested = self._suggested if len(self._suggested) > len(steps) else []
@@ -104,80 +91,38 @@ class Search:
             suggested,
             self._rejected,
             uncovered=self._uncovered if suggested else [],
-            trials=self._runs,
+            trials=self._runs.count,
             failed=bool(last.attempt.run.status) and not last.attempt.run.incomplete,
             incomplete=last.attempt.run.incomplete,
-            plain_run=self._plain_verdicts[_key(last.draft)] if steps else "",
+            plain_run=self._plain_verdicts[last.draft.key] if steps else "",
         )
 
-    def _announce(self, what: str) -> None:
-        self._runs += 1
-        self._tell(what)
-
-    def _trial_of(
-        self, draft: Draft, rehearse: bool, what: str, skips_reload: SkipsReload | None = None
-    ) -> State:
-        key = (_key(draft), rehearse)
-        known = self._states.get(key)
-        if known is None or (known.attempt.skipped_reload and skips_reload is None):
-            if known is None and len(self._states) >= MAX_TRIALS:
-                raise _OutOfTrials
-            self._announce(what)
-            limit = None
-            if not rehearse:
-                limit = self._longest_rehearsal() + self._full_run
-            attempt = self._trials.attempt(
-                draft.sources,
-                draft.files,
-                limit,
-                rehearse=rehearse,
-                skips_reload=skips_reload,
-                **_SETTINGS,
-            )
-            self._states[key] = State(draft, attempt)
-        return self._states[key]
-
-    def _with_reload(self, state: State) -> State:
-        """The same trial, made again if it did without the check of a reload."""
-        if not state.attempt.skipped_reload:
-            return state
-        what = "checking that what the script saves can be loaded again"
-        return self._trial_of(state.draft, state.attempt.process.rehearsed, what)
-
-    def _longest_rehearsal(self) -> float:
-        return max(state.attempt.ending.seconds for (_, cut), state in self._states.items() if cut)
-
-    def _cold_rehearsal(self, state: State, what: str) -> Attempt:
-        """Another rehearsal of a draft that has had one, in a new interpreter."""
-        self._announce(what)
-        return self._trials.attempt(state.draft.sources, state.draft.files, cold=True, **_SETTINGS)
-
     def _extend(
-        self, state: State, chain: list[_ProvisionalStep], rehearse: bool
+        self, state: State, chain: list[_ProvisionalStep]
     ) -> tuple[list[Step], State] | None:
         """The longest proved continuation of a chain that is found first, or None."""
         for finding in state.attempt.alarms:
             repairs = self._candidates(finding, state)
-            try_out = functools.partial(self._provisional, finding, state=state, rehearse=rehearse)
+            try_out = functools.partial(self._provisional, finding, state=state, chain=chain)
             for link in filter(None, map(try_out, repairs)):
-                found = self._extend(link.after, [*chain, link], rehearse)
+                found = self._extend(link.after, [*chain, link])
                 if not found and link.step.repair in self._undecided:
                     break
                 if not found:
                     continue
                 others = filter(None, (try_out(each) for each in repairs if not each.is_fallback))
-                rival = self._rival(link, others, chain, rehearse) if _is_blind(link) else ""
+                rival = self._rival(link, others, chain) if _is_blind(link) else ""
                 if not rival:
                     return found
                 self._reject(link.step, f"{_TWO_REPAIRS}. The other is to {rival}")
                 break
-        known, state = state.keys, self._with_reload(state)
+        known, state = state.keys, self._runs.with_reload(state)
         if state.keys - known:
-            return self._extend(state, chain, rehearse)
-        full = self._run_without_cuts(state, chain) if rehearse else state
-        if rehearse and full.keys - state.keys:
+            return self._extend(state, chain)
+        full = self._run_without_cuts(state, chain)
+        if full.keys - state.keys:
             # Some faults show only when the script has time to go wrong.
-            return self._extend(full, chain, rehearse=False)
+            return self._extend(full, chain)
         if not chain:
             return [], state
         try:
@@ -195,7 +140,6 @@ class Search:
         link: _ProvisionalStep,
         others: Iterator[_ProvisionalStep],
         chain: list[_ProvisionalStep],
-        rehearse: bool,
     ) -> str:
         """Describes another repair that can be proved too and has other results, if any."""
         own = link.after.attempt.process
@@ -207,7 +151,7 @@ class Search:
                 difference = choices.other_first_loss(own, other.after.attempt.process)
                 if difference and self._starts_by_chance(link.after):
                     continue
-            is_proved = difference and self._extend(other.after, [*chain, other], rehearse)
+            is_proved = difference and self._extend(other.after, [*chain, other])
             if is_proved or (difference and other.step.repair in self._undecided):
                 rival = f"{_described(other.step)}, with which {difference}"
                 break
@@ -217,21 +161,21 @@ class Search:
 
     def _starts_by_chance(self, state: State) -> bool:
         """Whether its first loss differs from run to run, as with a generator that has no seed."""
-        again = self._cold_rehearsal(state, "checking that the script repeats")
+        again = self._runs.repeated_cold(state, "checking that the script repeats")
         return bool(choices.other_first_loss(state.attempt.process, again.process))
 
     def _run_without_cuts(self, state: State, chain: list[_ProvisionalStep]) -> State:
         attempt = state.attempt
-        if not (attempt.shortened and self._full_run) or attempt.ending.timed_out:
+        if not (attempt.shortened and self._runs.full_run) or attempt.ending.timed_out:
             return state
         if attempt.run.status:
             return state  # it would only fail in the same way, later
         if chain:
-            self._expect_plain_run(state.draft)
+            self._runs.expect_plain_run(state.draft)
         skips_reload = None
         if not reload_checks.is_about_saving(link.step.finding for link in chain):
             skips_reload = functools.partial(reload_checks.was_checked_in, attempt.diagnosis)
-        return self._trial_of(state.draft, False, "running the script without cuts", skips_reload)
+        return self._runs.trial(state.draft, False, "running the script without cuts", skips_reload)
 
     def _candidates(self, finding: Finding, state: State) -> Iterator[Repair]:
         rule: Rule[Any] = all_rules()[finding.rule]
@@ -246,7 +190,7 @@ class Search:
             self._fault(f"the repairs of {rule.name}", error)
 
     def _provisional(
-        self, finding: Finding, repair: Repair, state: State, rehearse: bool
+        self, finding: Finding, repair: Repair, state: State, chain: list[_ProvisionalStep]
     ) -> _ProvisionalStep | None:
         try:
             draft = state.draft.edited(repair.edits)
@@ -260,30 +204,57 @@ class Search:
             hiding = hidden_by(changes)
             if hiding:
                 raise Unproved(f"it only hides the symptom: {hiding}")
-            skips_reload = None
-            if not reload_checks.is_about_saving([finding]):
-                skips_reload = functools.partial(self._before_reload, draft)
             if state.attempt.finished and len(state.attempt.alarms) == 1:
-                self._expect_plain_run(draft)  # this is probably the last edit
-            after = self._trial_of(draft, rehearse, f"trying: {repair.summary}", skips_reload)
-            verdicts.check_provisional(finding, state, after)
-            comparison = self._compare(compare, state, after)
-            side_effects.check_permitted(comparison, finding, _permits(step))
+                self._runs.expect_plain_run(draft)  # this is probably the last edit
+                if link := self._link_without_cuts(step, state, chain):
+                    return link
+            return self._link(step, state, self._trial_after(step, state.is_rehearsal))
         except Unproved as reason:
             self._reject(step, str(reason))
             return None
+
+    def _trial_after(self, step: Step, rehearse: bool) -> State:
+        skips_reload = None
+        if not reload_checks.is_about_saving([step.finding]):
+            skips_reload = functools.partial(self._before_reload, step.after)
+        what = f"trying{'' if rehearse else ' without cuts'}: {step.repair.summary}"
+        return self._runs.trial(step.after, rehearse, what, skips_reload)
+
+    def _link(self, step: Step, before: State, after: State) -> _ProvisionalStep:
+        """Raises Unproved if the two trials speak against the step."""
+        verdicts.check_provisional(step.finding, before, after)
+        comparison = self._compare(compare, before, after)
+        side_effects.check_permitted(comparison, step.finding, _permits(step))
         step = dataclasses.replace(step, differences=tuple(d.text for d in comparison.differences))
-        return _ProvisionalStep(step, state, after, comparison)
+        return _ProvisionalStep(step, before, after, comparison)
+
+    def _link_without_cuts(
+        self, step: Step, state: State, chain: list[_ProvisionalStep]
+    ) -> _ProvisionalStep | None:
+        """The step between two whole runs. None leaves it to a rehearsal."""
+        is_first_to_end = not any(link.before.attempt.finished for link in chain)
+        if not (is_first_to_end and whole_runs.may_replace_rehearsal(step.finding, state)):
+            return None
+        if not self._runs.full_run:
+            return None
+        after = self._trial_after(step, rehearse=False)
+        if after.attempt.alarms or not after.attempt.finished:
+            return None
+        before = self._runs.for_scores(state.draft)
+        if before.keys != state.keys or not before.attempt.finished:
+            return None
+        # A finding's details refer to the records of its own run.
+        step = dataclasses.replace(step, finding=before.attempt.alarms[0])
+        try:
+            return self._link(step, before, after)
+        except Unproved:
+            return None
 
     def _before_reload(self, draft: Draft, diagnosis: Diagnosis) -> bool:
         """Whether to skip it. A draft with no fault left has its plain run beside that check."""
         if not any(finding.severity is not Severity.NOTE for finding in diagnosis.findings):
-            self._expect_plain_run(draft)
+            self._runs.expect_plain_run(draft)
         return reload_checks.will_be_edited_again(diagnosis)
-
-    def _expect_plain_run(self, draft: Draft) -> None:
-        if _key(draft) not in self._plain_runs:
-            self._trials.expect_plain_run(draft.files, self._longest_rehearsal() + _PLAIN_SECONDS)
 
     def _compare(self, how: Callable[[Process, Process], T], before: State, after: State) -> T:
         try:
@@ -351,32 +322,26 @@ class Search:
         first = ran[0].before
         is_cut = first.attempt.process.rehearsed and first.attempt.shortened
         if is_cut and not last.attempt.process.rehearsed:
-            what = "running the script as it was without cuts, for its scores"
-            first = self._trial_of(first.draft, False, what, lambda diagnosis: True)
+            first = self._runs.for_scores(first.draft)
         if first.attempt.finished and first.attempt.shortened == last.attempt.shortened:
             printed.check_against(proposals[-len(ran) :], first.attempt, last.attempt)
 
     def _check_plainly(self, last: State) -> None:
         """The last run is in a new interpreter: a plain one, or else a rehearsal."""
-        key = _key(last.draft)
-        if key not in self._plain_runs:
-            self._announce("running the edited script under plain Python")
-            limit = self._longest_rehearsal() + _PLAIN_SECONDS
-            self._plain_runs[key] = self._trials.run_plainly(last.draft.files, limit)
-        plain = self._plain_runs[key]
-        self._plain_verdicts[key] = verdicts.check_plain_run(plain, last.attempt)
+        plain = self._runs.plain_run(last.draft)
+        self._plain_verdicts[last.draft.key] = verdicts.check_plain_run(plain, last.attempt)
         if plain.blocked:
-            cold = self._cold_rehearsal(last, "rehearsing the edited script once more")
-            verdicts.check_nothing_new(last, State(last.draft, cold), [])
+            cold = self._runs.repeated_cold(last, "rehearsing the edited script once more")
+            verdicts.check_nothing_new(last, State(last.draft, cold, True), [])
 
     def _first(self, chain: list[_ProvisionalStep], last: State) -> State:
         """The unedited script, run in the same way as `last` if it had findings that are new."""
         first = chain[0].before
         if last.keys - first.keys:
-            first = self._with_reload(first)
+            first = self._runs.with_reload(first)
         is_cut = first.attempt.process.rehearsed and first.attempt.shortened
         if is_cut and not last.attempt.process.rehearsed and last.keys - first.keys:
-            return self._trial_of(self._empty, False, "running the unedited script without cuts")
+            return self._runs.trial(self._empty, False, "running the unedited script without cuts")
         return first
 
     def _proof(self, link: _ProvisionalStep, last: State) -> str:
@@ -397,10 +362,6 @@ class Search:
         fault = f"{what}: {type(error).__name__}: {error}"
         if fault not in self._faults:
             self._faults.append(fault)
-
-
-def _key(draft: Draft) -> object:
-    return tuple(sorted(draft.files.items()))
 
 
 def _permits(step: Step) -> tuple[Permit, ...]:

@@ -18,8 +18,8 @@ _STAGES = (Stage.TRAIN, Stage.SAVE, Stage.EXPORT)
 class State:
     """A draft, and what a trial of it showed."""
 
-    def __init__(self, draft: Draft, attempt: Attempt) -> None:
-        self.draft, self.attempt = draft, attempt
+    def __init__(self, draft: Draft, attempt: Attempt, is_rehearsal: bool) -> None:
+        self.draft, self.attempt, self.is_rehearsal = draft, attempt, is_rehearsal
 
     def key(self, finding: Finding) -> tuple[str, str, int]:
         """What stays the same about a finding while edits move its line."""

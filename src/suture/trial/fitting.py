@@ -64,7 +64,12 @@ class _KerasCutter:
             and not model.stop_training
         ):
             self._stopped = model.stop_training = True
-            self._progress.shortened(self._probe.sites.here(), True)
+            self._record_cut(callbacks)
+
+    def _record_cut(self, callbacks: Any) -> None:
+        planned = callbacks.params or {}
+        steps = (planned.get("steps") or 0) * planned.get("epochs", 0)
+        self._progress.shortened(self._probe.sites.here(), True, steps or None)
 
     def resume(self, _: Any, model: Any, *args: Any, **kwargs: Any) -> None:
         """Clear `stop_training` before the epoch ends, or TensorFlow 2.1 skips the validation."""
@@ -88,7 +93,7 @@ class _KerasCutter:
         if loop.was_cut:
             self._skipped_epochs = 0 if model.stop_training else epochs_left
             model.stop_training = True
-            self._progress.shortened(self._probe.sites.here(), True)
+            self._record_cut(callbacks)
 
     def ended(self, _: Any, callbacks: Any, *args: Any, **kwargs: Any) -> None:
         """Pad the history, because scripts plot it against the epochs that they asked for."""
@@ -149,7 +154,7 @@ def _attach_trainer(progress: Progress, probe: Probe, watch: Watch, module: Any)
             control.should_training_stop = True
             control.should_save = args.save_strategy != "no"
             control.should_evaluate = getattr(args, "eval_strategy", "no") != "no"
-            progress.shortened(probe.sites.here(), True)
+            progress.shortened(probe.sites.here(), True, state.max_steps)
 
     watch.after(module.DefaultFlowCallback, "on_step_end", step_ended)
 

@@ -68,7 +68,6 @@ class _Loop(Loop):
         self._evaluations = cutter.forcer.evaluations
         self._iterations = self._training_iterations = 0
         self._last_training_iteration = 1
-        self.planned_length: int | None = None
         self._began = time.monotonic()
         self._counts.loops.add(self)
 
@@ -136,7 +135,10 @@ class _Loop(Loop):
 
     def cut(self) -> None:
         self.was_cut = True
-        self.progress.shortened(self._cutter.probe.sites.here(), bool(self._training_iterations))
+        steps = None
+        if self._training_iterations:
+            steps = (self._counts.steps - self._first_step) / (self._iterations - 1)
+        self.progress.shortened(self._cutter.probe.sites.here(), steps is not None, steps)
 
 
 class _ShortenedIterator:

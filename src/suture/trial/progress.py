@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib
+import math
+import operator
 import os
 import sys
 import threading
@@ -36,6 +39,7 @@ class Loop:
 
     in_last_iteration = False
     was_cut = False
+    planned_length: int | None = None
 
     @property
     def trains(self) -> bool:
@@ -62,6 +66,7 @@ class Progress:
         self._reported: set[object] = set()
         self._timed_steps, self._timed_at = 0, time.monotonic()
         self._last_interval = self._spent = 0.0
+        self._fastest_step = math.inf
         self._out_of_time = False
 
     @property
@@ -80,6 +85,7 @@ class Progress:
         steps, now = self.here.steps, time.monotonic()
         if steps > self._timed_steps and not self._out_of_time:
             interval = now - self._timed_at
+            self._fastest_step = min(self._fastest_step, interval / (steps - self._timed_steps))
             # One long interval is start-up, tracing or an evaluation. Slow steps give two.
             self._spent += min(interval, self._last_interval)
             self._timed_steps, self._timed_at, self._last_interval = steps, now, interval
@@ -98,11 +104,20 @@ class Progress:
         own.unlink()
         return shared.read_text() == "True"
 
-    def shortened(self, site: Site | None, trains: bool) -> None:
-        """Record that a loop was cut, once for each site."""
+    def shortened(self, site: Site | None, trains: bool, steps: float | None = None) -> None:
+        """Record that a loop was cut, once for each site.
+
+        Without the cut, one iteration of the innermost running loop would take so many `steps`.
+        """
         if (site, trains) not in self._reported:
             self._reported.add((site, trains))
-            self._probe.emit(Shortened(site, trains, self._out_of_time))
+            self._probe.emit(Shortened(site, trains, self._out_of_time, self._whole(steps)))
+
+    def _whole(self, steps: float | None) -> float | None:
+        lengths = [loop.planned_length for loop in self.training_loops()]
+        if steps is None or None in lengths or math.isinf(self._fastest_step):
+            return None
+        return functools.reduce(operator.mul, filter(None, lengths), steps * self._fastest_step)
 
     def called(self, *args: Any, **kwargs: Any) -> Observation:
         here = self.here

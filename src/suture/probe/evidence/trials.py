@@ -17,6 +17,8 @@ class Shortened:
     site: Site | None = None
     trains: bool = True  # false for an evaluation loop
     out_of_time: bool = False  # whether slow steps made it shorter than usual
+    # A low estimate of how long all its steps would take, with the loops around it.
+    whole_seconds: float | None = None
 
 
 @record
