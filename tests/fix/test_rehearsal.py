@@ -137,6 +137,34 @@ def test_a_crash_that_follows_from_the_cut_is_no_alarm(rehearse, ending):
     assert "cut short" in watched.diagnosis.gaps[0]
 
 
+@pytest.mark.parametrize(
+    "program",
+    [
+        "for n in range(1000):\n    step()\n    if steps == 600:\n        late = n\nprint(late)",
+        "late = None\nwhile steps < 1000:\n    step()\n    if steps == 600:\n"
+        "        late = model\nlate.eval()",
+        "def train():\n    while True:\n        step()\n        if steps in {600}:\n"
+        "            return [1]\nresult = train()\nprint(result[0])",
+    ],
+    ids=["unset", "none", "no result"],
+)
+def test_a_value_that_a_later_iteration_gives_is_no_alarm(rehearse, program):
+    watched = rehearse(TORCH + program)
+    assert (watched.status, watched.alarms) == (0, []), str(watched)
+    assert "cut short" in watched.diagnosis.gaps[0]
+
+
+@pytest.mark.parametrize(
+    "ending",
+    ["print(evalute(model))", "if not steps:\n    late = 1\nprint(late)"],
+    ids=["misspelled", "set after the loop"],
+)
+def test_a_name_that_no_iteration_sets_is_an_error(rehearse, ending):
+    loop = "for n in range(1000):\n    step()\n    if steps == 600:\n        other = n\n"
+    watched = rehearse(TORCH + loop + ending)
+    assert watched.status == 1 and len(watched.alarms) == 1, str(watched)
+
+
 def test_a_save_that_fails_is_an_error_whatever_was_cut(rehearse):
     loop = "for n in range(10**9):\n    step()\n"
     watched = rehearse(TORCH + loop + "torch.save(model.state_dict(), 'no/such/folder.pt')")

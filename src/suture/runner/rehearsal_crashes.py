@@ -16,6 +16,7 @@ from suture.probe.evidence.process import Error, Unwatched
 from suture.probe.evidence.training import Losses
 from suture.probe.evidence.trials import Forced, Shortened
 from suture.rules.causes import UNEXPLAINED
+from suture.runner import skipped_work
 from suture.trial import uploads
 
 _SAVE_OR_EXPORT_FRAME = re.compile(r":_?(save|export|dump|trace|script)\w*$")
@@ -118,14 +119,20 @@ def drop_if_caused_by_cut(diagnosis: Diagnosis, longer: Sequence[Process]) -> bo
         diagnosis.processes
     ):
         return False
-    unexplained = [f for f in diagnosis.findings if f.rule == UNEXPLAINED]
-    for finding in unexplained:
+    if any(map(skipped_work.reads_an_undefined_name, diagnosis.processes)):
+        return False
+    lacks_a_value = any(map(skipped_work.lacks_a_skipped_value, diagnosis.processes))
+    doubted = [
+        f for f in diagnosis.findings if f.rule == UNEXPLAINED or (lacks_a_value and f.crash)
+    ]
+    for finding in doubted:
         diagnosis.findings.remove(finding)
         diagnosis.findings.append(
             dataclasses.replace(finding, severity=Severity.NOTE, help=_CUT_MAY_BE_THE_CAUSE)
         )
+    if doubted:
         diagnosis.gaps.append("the rest of the script: it failed after training was cut short")
-    return bool(unexplained)
+    return bool(doubted)
 
 
 def failure_after_forcing(processes: Sequence[Process]) -> str:
