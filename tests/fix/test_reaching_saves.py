@@ -119,6 +119,43 @@ REACHED = {
                 torch.save(model.state_dict(), "a.pt")
                 print("saved")
         """,
+    "a-helper-that-has-saved-before": """
+        def store(path):
+            torch.save(model.state_dict(), path)
+
+        store("first.pt")
+        for x in loader:
+            step(x)
+            if steps % 500 == 0:
+                store("a.pt")
+                print("saved")
+        """,
+    "after-a-return-from-an-endless-loop": """
+        def train():
+            while True:
+                for x in loader:
+                    step(x)
+                    if steps == 5000:
+                        return model
+
+        torch.save(train().state_dict(), "a.pt")
+        print("saved")
+        """,
+    "after-convergence": """
+        def train():
+            for epoch in range(100):
+                step()
+                error = 1 / steps
+                if error > 1000:
+                    return None
+                if error < 0.02:
+                    return model
+            raise RuntimeError("no convergence")
+
+        trained = train()
+        torch.save(trained.state_dict(), "a.pt")
+        print("saved")
+        """,
     "every-hour": """
         last = time.time()
         for x in loader:
@@ -286,8 +323,37 @@ def test_the_saves_of_keras_callbacks_are_reached(rehearse, env):
     assert watched.output.splitlines()[-1] == "12 b.weights.h5 own.weights.h5"
 
 
+VALIDATED = """
+    import os
+    import numpy as np
+    import keras
+
+    model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)])
+    model.compile("sgd", "mse")
+    x = np.random.rand(40, 2)
+    rare = keras.callbacks.ModelCheckpoint("a.weights.h5", save_freq={batches}, save_weights_only=1)
+    last = keras.callbacks.ModelCheckpoint("b.weights.h5", save_weights_only=True)
+    options = {{"validation_data": (x + 1, x[:, :1]), "validation_freq": {every}, "verbose": 0}}
+    fit = model.fit(x, x[:, :1], 4, epochs=20, callbacks=[rare, last], **options)
+    print("val_loss" in fit.history)
+    """
+
+
+def lines_not_reached(watched):
+    return [each.location.line for each in watched.diagnosis.summary.not_reached]
+
+
+@pytest.mark.parametrize(("every", "missed"), [(20, []), (21, [9])])
+@pytest.mark.parametrize("env", [case(env=e, id="fit") for e in ("keras-torch", "tf2.8")])
+def test_a_fit_validates_and_saves_only_if_a_whole_run_would(rehearse, env, every, missed):
+    watched = rehearse(VALIDATED.format(every=every, batches=10 * every), env)
+    assert (watched.status, lines_not_reached(watched)) == (0, missed), str(watched)
+    assert watched.output.splitlines()[-1] == str(not missed)
+
+
 def test_a_slow_fit_is_cut_to_the_fewest_steps(rehearse):
-    watched = rehearse(KERAS, "keras-torch", seconds=0)
+    # Another text than above: on a slow machine, the two reloads would share one recording.
+    watched = rehearse(KERAS.replace("epochs=1000", "epochs=2000"), "keras-torch", seconds=0)
     assert_healthy(watched)
     assert watched.output.splitlines()[-1] == "3 b.weights.h5 own.weights.h5"
 
@@ -324,6 +390,21 @@ def test_the_saves_of_a_lightning_run_are_reached(rehearse, settings, steps):
     watched = rehearse(LIGHTNING, **settings)
     assert_healthy(watched)
     assert watched.output.splitlines()[-1] == f"{steps} own.ckpt periodic.ckpt"
+
+
+def test_a_lightning_checkpoint_that_is_never_due_is_not_reached(rehearse):
+    last = 'last = lightning.pytorch.callbacks.ModelCheckpoint(".", "last")\n    trainer = '
+    text = LIGHTNING.replace("=900", "=50_001").replace("trainer = ", last)
+    watched = rehearse(text.replace("[periodic]", "[periodic, last]"))
+    assert watched.output.splitlines()[-1] == "12 last.ckpt own.ckpt"
+    assert lines_not_reached(watched) == [19]
+
+
+@pytest.mark.parametrize(("interval", "status"), [(1000, 0), (1001, 1)])
+def test_lightning_still_refuses_to_validate_after_more_than_an_epoch(rehearse, interval, status):
+    watched = rehearse(LIGHTNING.replace("logger=", f"val_check_interval={interval}, logger="))
+    assert watched.status == status, str(watched)
+    assert ("training batches (1000)" in watched.output) == bool(status)
 
 
 def test_ranks_stop_together_though_only_one_saves(project):

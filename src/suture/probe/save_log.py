@@ -42,6 +42,7 @@ class SaveLog:
     def __init__(self, probe: Probe) -> None:
         self.listeners: list[Callable[[Saved, list[Any]], None]] = []
         self.load_listeners: list[Callable[[Opened | Restored], None]] = []
+        self.saves_begun = 0  # whether or not there was time to examine them
         self._probe = probe
         self._ids: IdentityTable[int] = IdentityTable()
         self._next_ids = itertools.count(1)
@@ -58,6 +59,7 @@ class SaveLog:
     def within_budget(self, *key_parts: object) -> bool:
         """Count one more event at a site, and return whether there is time to examine it."""
         self._examined[key_parts] += 1
+        self.saves_begun += key_parts[0] == "save"
         allowed = _ALLOWANCE_SECONDS + _SHARE_OF_RUN * (_clock() - self._began)
         if self._examined[key_parts] <= _FREE_CHECKS or self._spent < allowed:
             return True

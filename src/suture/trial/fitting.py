@@ -7,9 +7,10 @@ import math
 import sys
 import time
 from types import FrameType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Callable
 
 from ..probe.watch import Observation, Watch
+from . import lightning_fits
 from .progress import EPOCHS, EVALUATION_SECONDS, FEWEST_STEPS, STEPS, Loop, Progress
 
 if TYPE_CHECKING:
@@ -26,16 +27,18 @@ class _KerasCutter:
         self._batches = self._epochs = self._skipped_epochs = 0
         self._stopped = False
         self._counted = 0
+        self._planned_epochs = 0
         self._testing_since = 0.0
 
-    def began(self, _: Any, *args: Any, **kwargs: Any) -> None:
+    def began(self, _: Any, callbacks: Any, *args: Any, **kwargs: Any) -> None:
+        self._planned_epochs = (callbacks.params or {}).get("epochs", 0)
         self._batches = self._epochs = self._skipped_epochs = 0
         self._stopped = False
         self._counted = self._progress.here.steps
 
     def begin_hook(self, _: Any, callbacks: Any, mode: str) -> None:
         if mode == "train":
-            self.began(None)
+            self.began(None, callbacks)
 
     def batch_ending(self, callbacks: Any, *args: Any, **kwargs: Any) -> Observation:
         """Make a `ModelCheckpoint` that waits for many batches or epochs save early in the run."""
@@ -76,14 +79,26 @@ class _KerasCutter:
         if self._stopped:
             self._stopped = model.stop_training = False
 
+    def validating(self, is_due: Callable[..., Any]) -> Callable[..., Any]:
+        """Private: the test of `validation_freq`. The last epoch stands for those cut."""
+
+        def is_due_early(model: Any, epoch: int, frequency: Any) -> Any:
+            is_last = self._is_enough(self._epochs + 1) and self._progress.may_cut
+            epochs = range(epoch, max(self._planned_epochs if is_last else 0, epoch + 1))
+            return any(is_due(model, each, frequency) for each in epochs)
+
+        return is_due_early
+
+    def _is_enough(self, epochs: int) -> bool:
+        return epochs >= (2 if self._progress.out_of_time() else EPOCHS)
+
     def epoch_ended(self, callbacks: Any, epoch: int, *args: Any, **kwargs: Any) -> Observation:
         model = callbacks.model
         self.resume(None, model)
         self._batches, self._epochs = 0, self._epochs + 1
         epochs_left = (callbacks.params or {}).get("epochs", 0) - epoch - 1
-        is_enough = self._epochs >= (2 if self._progress.out_of_time() else EPOCHS)
         loop = Loop()  # the script's own callbacks may have saves that wait for a later epoch
-        loop.was_cut = is_enough and epochs_left > 0 and self._progress.may_cut
+        loop.was_cut = self._is_enough(self._epochs) and epochs_left > 0 and self._progress.may_cut
         loop.in_last_iteration = loop.was_cut or not epochs_left
         self._progress.here.loops.add(loop)
         try:
@@ -143,6 +158,9 @@ def _attach_keras(progress: Progress, probe: Probe, watch: Watch, api: Any) -> N
         watch.around(callbacks, "on_train_batch_end", cutter.batch_ending)
         watch.after(callbacks, "on_train_batch_end", cutter.batch_ended)
         watch.after(callbacks, "on_test_batch_end", cutter.test_batch_ended)
+        for kind in api.Model.__mro__:
+            if "_should_eval" in vars(kind):
+                watch.wrap_attribute(kind, "_should_eval", cutter.validating)
     watch.around(callbacks, "on_epoch_end", cutter.epoch_ended)
     watch.after(callbacks, "on_train_end", cutter.ended)
 
@@ -159,53 +177,10 @@ def _attach_trainer(progress: Progress, probe: Probe, watch: Watch, module: Any)
     watch.after(module.DefaultFlowCallback, "on_step_end", step_ended)
 
 
-def _attach_lightning(progress: Progress, probe: Probe, watch: Watch, module: Any) -> None:
-    def fit(trainer: Any, *args: Any, **kwargs: Any) -> Observation:
-        if progress.may_cut:
-            batches = STEPS * trainer.accumulate_grad_batches
-            trainer.limit_train_batches = _at_most(trainer.limit_train_batches, batches)
-            trainer.limit_val_batches = _at_most(trainer.limit_val_batches, STEPS)
-            trainer.val_check_interval, trainer.check_val_every_n_epoch = 1.0, 1
-            epochs = trainer.max_epochs if (trainer.max_epochs or -1) > 0 else EPOCHS
-            if kwargs.get("ckpt_path") is None:
-                trainer.fit_loop.max_epochs = min(epochs, trainer.current_epoch + EPOCHS)
-            progress.shortened(probe.sites.here(), True)
-        loop.was_cut, loop.in_last_iteration = progress.may_cut, False
-        progress.here.loops.add(loop)
-        try:
-            yield
-        finally:
-            progress.here.loops.discard(loop)
-
-    def batch(epoch_loop: Any, *args: Any, **kwargs: Any) -> Observation:
-        trainer = epoch_loop.trainer
-        is_last_batch = epoch_loop.batch_idx + 2 >= trainer.num_training_batches
-        is_late = progress.out_of_time() and progress.may_cut
-        is_last_epoch = trainer.current_epoch + 1 == trainer.max_epochs
-        loop.in_last_iteration = is_late or (is_last_batch and is_last_epoch)
-        if loop.was_cut and loop.in_last_iteration:
-            for callback in trainer.checkpoint_callbacks:
-                for interval in ("_every_n_epochs", "_every_n_train_steps"):  # private; 0 is never
-                    if getattr(callback, interval, 0):
-                        setattr(callback, interval, 1)
-        yield
-        if is_late:
-            trainer.should_stop = True
-
-    loop = Loop()
-    watch.around(module.Trainer, "fit", fit)
-    watch.around(module._TrainingEpochLoop, "advance", batch)
-
-
-def _at_most(limit: float, maximum: int) -> float:
-    """Lightning reads an int as a number of batches, and a float as a share of them."""
-    return min(limit, maximum) if isinstance(limit, int) or not limit else maximum
-
-
 def follow(probe: Probe, progress: Progress) -> None:
     probe.start_with("keras", _NAME, functools.partial(_attach_keras, progress))
     trainer = functools.partial(_attach_trainer, progress)
-    lightning = functools.partial(_attach_lightning, progress)
+    lightning = functools.partial(lightning_fits.attach_to, progress)
     probe.start_on_import("transformers.trainer_callback", _NAME, trainer)
     probe.start_on_import("lightning.pytorch.trainer.trainer", _NAME, lightning)
     probe.start_on_import("pytorch_lightning.trainer.trainer", _NAME, lightning)

@@ -56,6 +56,8 @@ class _Finder:
             if isinstance(node, _FUNCTIONS):
                 self._functions.setdefault(node.name, []).append(node)
         self._saves_of: dict[ast.AST, set[str]] = {}
+        functions = [each for namesakes in self._functions.values() for each in namesakes]
+        self._results = {each for function in functions for each in _only_results(function)}
 
     def block(
         self,
@@ -105,12 +107,15 @@ class _Finder:
             for function in self._callees(call):
                 inside |= self._function(function)
             is_save = _SAVES.search(name) and not _NOT_A_MODEL.search(name)
-            if inside:
-                saves |= inside
-            elif is_save or _dotted(call.func) in _PICKLERS:
-                self.saves[statement] = f"{self._path}:{statement.lineno}"
-                saves.add(self.saves[statement])
+            # Each call of a helper is a save of its own, with its own file and contents.
+            if inside or is_save or _dotted(call.func) in _PICKLERS:
+                saves |= {*inside, self._marked(statement)}
+        if statement in self._results:
+            saves.add(self._marked(statement))
         return saves
+
+    def _marked(self, statement: ast.stmt) -> str:
+        return self.saves.setdefault(statement, f"{self._path}:{statement.lineno}")
 
     def _require(
         self, guard: ast.If, outcome: bool, saves: set[str], scope: ast.AST, assigned: set[str]
@@ -166,6 +171,18 @@ class _Finder:
         name = _called_name(call)
         is_own = isinstance(call.func, ast.Name) or _dotted(call.func) == f"self.{name}"
         return self._functions.get(name, []) if is_own else []
+
+
+def _only_results(function: Any) -> list[ast.Return]:
+    """The `return`s of a value from a loop after which the function fails, or returns nothing.
+
+    A cut must leave through one of them, or the caller has nothing to save.
+    """
+    statements = function.body[:-1] if _ends_in_failure(function.body) else function.body
+    if not statements or not isinstance(statements[-1], _LOOPS):
+        return []
+    returns = [node for node in ast.walk(statements[-1]) if isinstance(node, ast.Return)]
+    return [node for node in returns if node.value is not None and _names(node.value)]
 
 
 def _called_name(call: ast.Call) -> str:

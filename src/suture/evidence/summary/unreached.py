@@ -3,23 +3,28 @@
 from __future__ import annotations
 
 import ast
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from pathlib import PurePath
 
 from suture.core.finding import Location, Stage
 from suture.evidence.code_in_use import CodeInUse
-from suture.evidence.places import Place
+from suture.evidence.crashes import crash_site
+from suture.evidence.places import Place, call_stack, place
 from suture.evidence.process import Process
 from suture.evidence.summary.save_calls import MENTION, Models, SaveCall, save_calls
 from suture.evidence.summary.types import Unreached
+from suture.probe.evidence.exports import Export
 from suture.probe.evidence.process import FRAMEWORKS, Attached, Ended, Unwatched
-from suture.probe.evidence.saving import Saved
+from suture.probe.evidence.saving import CallbackSaved, Saved
+from suture.probe.evidence.stream import Site
 from suture.probe.evidence.totals import WatchedBlock
 from suture.probe.evidence.training import Compiled
 from suture.source.files import Source, span
 from suture.source.names import qualified_name
-from suture.source.syntax import ancestors, enclosing, last_name
+from suture.source.syntax import ancestors, enclosing, is_of_self, last_name, line_range
 
 # Methods that Python or a framework calls, without the user's code naming them.
 _HOOKS = re.compile(r"on_\w+|\w+_(step|end)|__(init|call|exit)__|forward|call")
@@ -38,16 +43,41 @@ def not_reached(processes: Sequence[Process]) -> tuple[Unreached, ...]:
     calls = list(code.save_calls())
     found = []
     for source, call in calls:
+        if exports_are_missing and call.stage is Stage.EXPORT:
+            continue
         if call.is_callback:
-            is_reached = _library_saved(processes, calls)
+            missed = (
+                [] if _callback_saved(processes, source, call, calls) else [(source, call.node)]
+            )
+        elif code.made(source, call.node):
+            missed = [each for each in code.helper_calls(source, call.node) if not code.made(*each)]
         else:
-            is_reached = code.ran(source, call.node)
-        is_unknown = exports_are_missing and call.stage is Stage.EXPORT
-        if not (is_reached or is_unknown) and code.could_reach(source, call.node, set()):
-            location = Location(source.path, call.node.lineno)
-            name = Place(location, source, call.node).quoted_name("a call")
-            found.append(Unreached(location, name, call.stage.value))
+            missed = [(source, call.node)]
+        for file, node in missed:
+            if code.could_reach(file, node, set()):
+                location = Location(file.path, node.lineno)
+                name = Place(location, file, node).quoted_name("a call")
+                found.append(Unreached(location, name, call.stage.value))
     return tuple(dict.fromkeys(found))
+
+
+def _callback_saved(
+    processes: Sequence[Process],
+    source: Source,
+    call: SaveCall,
+    calls: list[tuple[Source, SaveCall]],
+) -> bool:
+    """In a process that was spawned, it is not known where a callback was made."""
+    made = [each.made for process in processes for each in process.all(CallbackSaved)]
+    if not made:
+        return _library_saved(processes, calls)
+    others = {other.node for _, other in calls if other is not call}  # a line may have several
+    here = (site for site in made if _is_within(site, source, call.node))
+    return any(place(processes[0].sources, site).syntax not in others for site in here)
+
+
+def _is_within(site: Site, source: Source, node: ast.AST) -> bool:
+    return site.file == source.path and site.line in line_range(source, node)
 
 
 def _library_saved(processes: Sequence[Process], calls: list[tuple[Source, SaveCall]]) -> bool:
@@ -104,6 +134,43 @@ class _Code:
         first, _, last, _ = span(node)
         return any(first <= line <= last for line in self._lines.get(source.path, ()))
 
+    def made(self, source: Source, call: ast.Call) -> bool:
+        """Whether a call ran, and not only its arguments, in which the script then failed."""
+        saves = [each.site for p in self._processes for each in p.all(Saved)]
+        exports = [each.site for p in self._processes for each in p.all(Export)]
+        sites = (site for innermost in saves + exports for site in call_stack(innermost))
+        if any(_is_within(site, source, call) for site in sites):
+            return True
+        arguments = [*call.args, *(keyword.value for keyword in call.keywords)]
+        parts = {part for argument in arguments for part in ast.walk(argument)}
+        failures = (site for p in self._processes for site in call_stack(crash_site(p)))
+        in_argument = any(place(self._sources, site).syntax in parts for site in failures)
+        return self.ran(source, call) and not in_argument
+
+    def helper_calls(self, source: Source, save: ast.Call) -> Iterator[tuple[Source, ast.Call]]:
+        """The calls of the function around a save, if it cannot return without that save."""
+        helper = enclosing(source, save, *_FUNCTIONS)
+        if not isinstance(helper, ast.FunctionDef) or helper.decorator_list or self._block:
+            return
+        is_method = isinstance(source.parents[helper], ast.ClassDef)
+        if not _always_runs(source, save, helper) or (is_method and self._has_namesake(helper)):
+            return
+        imported = f"{PurePath(source.path).stem}.{helper.name}"
+        for other, name in self._references(helper.name, is_method):
+            call = other.parents[name]
+            if is_method:
+                is_helper = other is source and is_of_self(name)
+            elif other is source:
+                is_helper = isinstance(name, ast.Name) and not self._has_namesake(helper)
+            else:
+                is_helper = f".{qualified_name(other, name)}".endswith(f".{imported}")
+            if is_helper and isinstance(call, ast.Call) and call.func is name:
+                yield other, call
+
+    def _has_namesake(self, function: ast.FunctionDef) -> bool:
+        definition = re.compile(rf"\bdef {function.name}\(")
+        return sum(len(definition.findall(each.text)) for each in self._mentioning(definition)) > 1
+
     def could_reach(self, source: Source, node: ast.AST, visited: set[ast.AST]) -> bool:
         """Whether code that ran leads to a node, through any number of functions that did not."""
         if self._is_in_block(source, node):
@@ -152,6 +219,14 @@ class _Code:
             and not self.ran(source, outer)
             for outer in ancestors(source, node)
         )
+
+
+def _always_runs(source: Source, call: ast.Call, function: ast.FunctionDef) -> bool:
+    outer = itertools.takewhile(lambda node: node is not function, ancestors(source, call))
+    if not all(isinstance(node, (ast.Expr, ast.Assign, ast.Return, ast.With)) for node in outer):
+        return False
+    exits = (node for node in ast.walk(function) if isinstance(node, (ast.Return, ast.Yield)))
+    return all(node.lineno >= call.lineno for node in exits)
 
 
 def _models(processes: Sequence[Process]) -> Models:

@@ -242,3 +242,11 @@ class Reloaded:
     values: list[float] = field(default_factory=list)
     unsaved: list[UnsavedAttribute] = field(default_factory=list)
     error: str = ""  # why the file could not be loaded
+
+
+@record
+@dataclass
+class CallbackSaved:
+    """A `ModelCheckpoint` that was constructed at this site has saved for the first time."""
+
+    made: Site

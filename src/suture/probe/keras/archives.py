@@ -11,6 +11,7 @@ import os
 import sys
 from typing import TYPE_CHECKING, Any
 
+from .. import checkpoint_callbacks
 from ..digests import digest, spread_sample
 from ..evidence.saving import (
     H5,
@@ -172,6 +173,9 @@ def attach(probe: Probe, watch: Watch, api: KerasApi) -> None:
         patch(loaders, load, functools.partial(archives.opening, file_format))
     watch.around(api.Model, "save_weights", archives.saving_weights)
     watch.around(api.Model, "load_weights", archives.restoring)
+    module = "callbacks.model_checkpoint" if api.is_3 else "callbacks"
+    for kind in api.classes(f"{module}:ModelCheckpoint"):
+        checkpoint_callbacks.follow(probe, watch, kind, "_save_model")
     if api.is_3 and "compile" in vars(api.Model):
         # `load_model` does not compile a model whose `compile` is not the trainer's own, and the
         # watch on `fit` has put a wrapper on Model.

@@ -12,7 +12,7 @@ import inspect
 import sys
 from typing import TYPE_CHECKING, Any, Iterator
 
-from .. import torch_values
+from .. import checkpoint_callbacks, torch_values
 from ..digests import digest, is_array, spread_sample, text_digest
 from ..evidence.resuming import CheckpointRead
 from ..evidence.saving import PICKLE, STATE_DICT, Entry, Opened, Restored, Saved, StoredModel
@@ -352,3 +352,10 @@ def attach(probe: Probe, watch: Watch, torch: Any) -> None:
 
     for name in _LIGHTNING_IO:
         probe.start_on_import(name, "Lightning's checkpoints", lightning)
+
+    def callbacks(_: Probe, watch: Watch, module: Any) -> None:
+        checkpoint_callbacks.follow(probe, watch, module.ModelCheckpoint, "_save_checkpoint")
+
+    for package in ("lightning.pytorch", "pytorch_lightning"):
+        name = f"{package}.callbacks.model_checkpoint"
+        probe.start_on_import(name, "Lightning's checkpoints", callbacks)
