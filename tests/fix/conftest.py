@@ -1,6 +1,8 @@
 import pytest
 
-from suture.source.files import Sources
+from suture.fix.review import compare_attempts
+from suture.fix.revision import Revision
+from suture.source.files import Source, Sources
 
 
 @pytest.fixture
@@ -45,3 +47,23 @@ def check_suggested(mend):
         assert any(words in step.verdict for step in mended.outcome.suggested), str(mended)
 
     return check
+
+
+@pytest.fixture
+def judge(trials):
+    """Judge an edit as `suture prove` does. `more` are other files, which both scripts have."""
+
+    def run(old, new, **more):
+        tried = trials(new, **more)
+        path = str(tried.target.main)
+        base = Revision("HEAD", "0" * 40, tried.target.folder, {path: old.encode()}, (), ())
+        before = tried.attempt(Sources({path: Source(path, old)}), base.files, predict=True)
+        after = tried.attempt(Sources(), {}, predict=True)
+
+        def repeat():
+            # The setting means nothing, but gives this run a recording of its own.
+            return tried.attempt(Sources(), {}, predict=True, repeated=True)
+
+        return compare_attempts(base, before, after, repeat)
+
+    return run

@@ -7,10 +7,8 @@ from pathlib import Path
 import pytest
 
 from suture.core.errors import SutureError
-from suture.fix.review import compare_attempts
-from suture.fix.revision import Revision, read_revision
+from suture.fix.revision import read_revision
 from suture.report import review as report
-from suture.source.files import Source, Sources
 
 HEALTHY = """\
 import torch
@@ -26,18 +24,6 @@ for x in torch.randn(500, 8, 3):
 torch.save(model.state_dict(), "model.pt")
 """
 FAULTY = HEALTHY.replace("    optimiser.zero_grad()\n", "")
-
-
-@pytest.fixture
-def judge(trials):
-    def run(old, new):
-        tried = trials(new)
-        path = str(tried.target.main)
-        base = Revision("HEAD", "0" * 40, tried.target.folder, {path: old.encode()}, (), ())
-        before = tried.attempt(Sources({path: Source(path, old)}), base.files, predict=True)
-        return compare_attempts(base, before, tried.attempt(Sources(), {}, predict=True))
-
-    return run
 
 
 def rules(findings):
@@ -103,6 +89,38 @@ def test_a_save_that_the_cut_keeps_away_is_unchecked(judge):
     guarded = counted.replace("torch.save", "    seen += 1\nif seen >= 100:\n    torch.save")
     review = judge(HEALTHY, guarded)
     assert (review.exit_status, review.setback) == (2, "")
+
+
+@pytest.mark.parametrize(
+    ("lines", "status"),
+    [
+        ("    seen = seen + 1\n    if due(seen):\n        save(model)\n", 2),
+        (
+            "    seen += 1\n    if seen < 0 or not due(seen):\n        continue\n    save(model)\n",
+            2,
+        ),
+        ("    if seen:\n        save(model)\n", 1),
+    ],
+)
+def test_a_save_behind_a_call_that_the_cut_may_keep_false_is_unchecked(judge, lines, status):
+    helpers = (
+        "import torch\n"
+        "def due(n):\n    return n % 100 == 0\n"
+        "def save(model):\n    torch.save(model.state_dict(), 'model.pt')\n"
+    )
+    start = "from helpers import due, save\nseen = 0\n" + HEALTHY.partition("torch.save")[0]
+    assert judge(HEALTHY, start + lines, helpers=helpers).exit_status == status
+
+
+@pytest.mark.parametrize(
+    ("saved", "setback"),
+    [
+        ("{'mean': x.mean(0)}", "it no longer saves a model"),
+        ("{'net.' + k: v.half() for k, v in model.state_dict().items()}", ""),
+    ],
+)
+def test_a_file_without_weights_does_not_stand_for_the_model(judge, saved, setback):
+    assert judge(HEALTHY, HEALTHY.replace("model.state_dict()", saved)).setback == setback
 
 
 def test_runs_that_show_nothing_are_not_a_pass(judge):

@@ -31,6 +31,12 @@ class Facet(str, enum.Enum):
     SAVED = "saved"
     LOADED = "loaded"
     EXPORTED = "exported"
+    # Only `suture prove` compares the rest, since a right repair may change any of them.
+    DATA = "data"  # how many rows, whether they are shuffled, and the scale of the inputs
+    LENGTH = "length"  # of training, as it would be without a rehearsal's cuts
+    LAYER_SETTINGS = "layer settings"
+    EVALUATED = "evaluated"  # where and how often
+    LOSS_VALUES = "loss values"  # the first ones, from the same seed
 
 
 class Direction(str, enum.Enum):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -10,11 +9,13 @@ from dataclasses import dataclass, replace
 from suture.core.errors import SutureError
 from suture.core.finding import Finding, Severity
 from suture.evidence.crashes import error_summary, root_error
-from suture.evidence.facets import Difference, differences
-from suture.evidence.summary.unreached import not_reached
+from suture.evidence.facets import Difference
+from suture.evidence.process import Process
+from suture.fix.edit_effects import effects
+from suture.fix.guarded_saves import stages_behind_a_cut
 from suture.fix.revision import Revision
 from suture.probe.evidence.exports import Export
-from suture.probe.evidence.saving import Saved
+from suture.probe.evidence.saving import Dumped, Saved, WeightsWritten
 from suture.proofs.progress import Progress, progress
 from suture.proofs.training import trained_weights
 from suture.rules.causes import UNEXPLAINED
@@ -22,7 +23,8 @@ from suture.runner.trials import Attempt, Trials
 from suture.source.changes import Change
 from suture.source.files import Sources
 from suture.source.suppression import is_suppressed
-from suture.source.syntax import LOOPS, ancestors, dotted_name, enclosing, statement_at
+
+_SAVES, _SAVES_A_MODEL = "saves", "saves a model"
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class Review:
     differences: Sequence[Difference]
     setback: str  # how the script gets less far, or ""
     unchecked: Sequence[str]  # why the two runs could not be compared in full
+    not_compared: Sequence[str]  # what these rehearsals cannot show; it does not change the status
 
     @property
     def new_alarms(self) -> list[Finding]:
@@ -69,10 +72,19 @@ def review(trials: Trials, base: Revision, begin: Callable[[str], None]) -> Revi
     before = earlier.attempt(base.sources(), base.files, predict=True, cold=True)
     begin("the script as it is now")
     after = trials.attempt(Sources(), {}, predict=True, cold=True)
-    return compare_attempts(base, before, after)
+
+    def repeat() -> Attempt:
+        begin("the script again, to see what differs by chance")
+        return trials.attempt(Sources(), {}, predict=True, cold=True, skips_reload=lambda _: True)
+
+    return compare_attempts(base, before, after, repeat)
 
 
-def compare_attempts(base: Revision, before: Attempt, after: Attempt) -> Review:
+def compare_attempts(
+    base: Revision, before: Attempt, after: Attempt, repeat: Callable[[], Attempt]
+) -> Review:
+    """`repeat` rehearses the present script once more."""
+    found = effects(before, after, repeat)
     gone, new, kept = _pair_findings(before, after)
     suppressed = [finding for finding in gone if _is_now_suppressed(finding, before, after)]
     return Review(
@@ -83,9 +95,10 @@ def compare_attempts(base: Revision, before: Attempt, after: Attempt) -> Review:
         suppressed=suppressed,
         new=new,
         kept=kept,
-        differences=differences(before.process, after.process),
+        differences=found.differences,
         setback=_setback(before, after),
         unchecked=_unchecked(base, before, after),
+        not_compared=found.not_compared,
     )
 
 
@@ -138,16 +151,30 @@ def _setback(before: Attempt, after: Attempt) -> str:
             return f"it now fails earlier, with {ending}"
         if after.run.incomplete:
             return ""
-    cut_off = _stages_behind_a_count(after)
-    lost = [stage for stage in _lost_stages(before, after) if stage not in cut_off]
+    lost = [stage for stage in _lost_stages(before, after) if not _doubt(stage, before, after)]
     return f"it no longer {' or '.join(lost)}" if lost else ""
 
 
 def _lost_stages(before: Attempt, after: Attempt) -> list[str]:
     lost = [stage for stage in _stages(before) if stage not in _stages(after)]
+    if _SAVES in lost and _SAVES_A_MODEL in lost:
+        lost.remove(_SAVES_A_MODEL)
     if "trains" not in lost and _changes_weights(before) and _never_updates(after):
         lost.insert(0, "updates any weight")
     return lost
+
+
+def _doubt(stage: str, before: Attempt, after: Attempt) -> str:
+    """Why the script may still have a stage that its rehearsal did not show, or ""."""
+    if (_SAVES if stage == _SAVES_A_MODEL else stage) in stages_behind_a_cut(after):
+        return "that is behind a condition which the cut training did not meet"
+    if stage in (_SAVES, _SAVES_A_MODEL) and _places_of_dumps(after) > _places_of_dumps(before):
+        return "it now writes a pickle, which suture does not look into"
+    return ""
+
+
+def _places_of_dumps(attempt: Attempt) -> int:
+    return len({dump.site for each in attempt.diagnosis.processes for dump in each.all(Dumped)})
 
 
 def _changes_weights(attempt: Attempt) -> bool:
@@ -160,35 +187,29 @@ def _never_updates(attempt: Attempt) -> bool:
     return "gradients-unapplied" in rules and not _changes_weights(attempt)
 
 
-def _stages_behind_a_count(attempt: Attempt) -> set[str]:
-    """Those that a cut may have kept away: they wait for a number that a loop counts up."""
-    if not attempt.shortened:
-        return set()
-    stages = set()
-    for unreached in not_reached(attempt.diagnosis.processes):
-        source = attempt.diagnosis.sources.get(unreached.location.file)
-        statement = statement_at(source, unreached.location.line) if source else None
-        if source is None or statement is None:
-            continue
-        counters = {
-            dotted_name(node.target)
-            for node in source.nodes(ast.AugAssign)
-            if enclosing(source, node, *LOOPS)
-        } - {""}
-        tests = (outer.test for outer in ancestors(source, statement) if isinstance(outer, ast.If))
-        if any(dotted_name(node) in counters for test in tests for node in ast.walk(test)):
-            stages.add(f"{unreached.stage}s")
-    return stages
-
-
 def _stages(attempt: Attempt) -> list[str]:
     processes = attempt.diagnosis.processes
+    saves_a_model = any(map(_saves_a_model, processes))
     reached = {
         "trains": attempt.diagnosis.trained,
-        "saves": any(process.all(Saved) for process in processes),
+        _SAVES: saves_a_model or any(process.all(Saved) for process in processes),
+        _SAVES_A_MODEL: saves_a_model,
         "exports": any(process.all(Export) for process in processes),
     }
     return [stage for stage, is_reached in reached.items() if is_reached]
+
+
+def _saves_a_model(process: Process) -> bool:
+    """Or some of its weights, as opposed to a table of statistics or an optimiser's state."""
+    if any(saved.models or saved.weights for saved in process.all(Saved)):
+        return True
+    if any(dump.model for dump in process.all(Dumped)):
+        return True
+    # These may be known only by their shapes, and a vector of means has the shape of a bias.
+    written = {number for each in process.all(WeightsWritten) for number in each.weights}
+    shapes = (weight.shape or () for weight in process.weights.values() if weight.id in written)
+    trained = set(trained_weights(process))
+    return any(len(shape) > 1 for shape in shapes) or bool(trained and trained <= written)
 
 
 def _unchecked(base: Revision, before: Attempt, after: Attempt) -> list[str]:
@@ -199,8 +220,9 @@ def _unchecked(base: Revision, before: Attempt, after: Attempt) -> list[str]:
             reasons.append(f"the script {when}: {causes[-1]}")
     if before.finished and not (after.finished or after.run.status or after.run.incomplete):
         reasons.append("the end of the script, which only the earlier rehearsal reached")
-    for stage in sorted(_stages_behind_a_count(after).intersection(_lost_stages(before, after))):
-        reasons.append(f"whether it still {stage}: that waits for a count which was not reached")
+    for stage in _lost_stages(before, after):
+        if doubt := _doubt(stage, before, after):
+            reasons.append(f"whether it still {stage}: {doubt}")
     if not (_stages(before) or _stages(after) or before.run.status or reasons):
         reasons.append("the edit: neither run trained, saved or exported")
     used = [os.path.realpath(path) for path in before.diagnosis.files]

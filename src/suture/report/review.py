@@ -26,6 +26,7 @@ def for_people(review: Review) -> str:
         "Still there": _lines(review.kept, now),
         "Differences between the runs": [difference.text for difference in review.differences],
         "Not checked": review.unchecked,
+        "Not compared": review.not_compared,
     }
     blocks = [
         "\n".join([_heading(title), *(f"  {printable(line)}" for line in lines)])
@@ -70,7 +71,8 @@ def _verdict(review: Review) -> str:
     if review.differences:
         parts.append(f"{count(len(review.differences), 'difference')} to read")
     elif review.exit_status == 0:
-        parts.append("no difference in what was compared")
+        steps = "the rehearsed steps" if review.after.shortened else "what was compared"
+        parts.append(f"no difference seen in {steps}")
     return "; ".join(parts)
 
 
@@ -88,6 +90,7 @@ def for_programs(review: Review) -> str:
         "kept": _entries(review.kept, after),
         "less_far": review.setback or None,
         "unchecked": review.unchecked,
+        "not_compared": review.not_compared,
         "differences": [
             {"facet": d.facet.value, "text": d.text, "weights": d.weights, "layers": d.layers}
             for d in review.differences

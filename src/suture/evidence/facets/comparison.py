@@ -27,6 +27,15 @@ class Comparison:
 
 def compare(before: Process, after: Process) -> Comparison:
     runs = Runs(before, after)
+    return Comparison(
+        facet_differences(runs),
+        has_training=bool(runs.old.backward_passes and runs.new.backward_passes),
+        trains_further=_places_of_training(after) > _places_of_training(before),
+        has_predictions=bool(paired_predictions(runs)),
+    )
+
+
+def facet_differences(runs: Runs) -> list[Difference]:
     found = [
         *layer_differences(runs),
         *weight_differences(runs),
@@ -34,12 +43,7 @@ def compare(before: Process, after: Process) -> Comparison:
         *prediction_differences(runs),
         *file_differences(runs),
     ]
-    return Comparison(
-        list(dict.fromkeys(found)),
-        has_training=bool(runs.old.backward_passes and runs.new.backward_passes),
-        trains_further=_places_of_training(after) > _places_of_training(before),
-        has_predictions=bool(paired_predictions(runs)),
-    )
+    return list(dict.fromkeys(found))
 
 
 def _places_of_training(process: Process) -> int:

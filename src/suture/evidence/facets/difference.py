@@ -28,6 +28,7 @@ class Difference:
     weightless: bool = field(default=False, compare=False)  # none of the layers has a weight
     # It may follow from other losses or random draws, as a save of the best model so far does.
     by_chance: bool = field(default=False, compare=False)
+    aspect: str = field(default="", compare=False)  # a part of the facet, such as a setting's name
 
 
 class Runs:
@@ -96,7 +97,7 @@ def changed_settings(
     for name in sorted(old.keys() & new.keys()):
         if repr(old[name]) != repr(new[name]):  # so that NaN equals itself
             text = f"{owner} has {name}={new[name]!r}, not {old[name]!r}"
-            yield Difference(facet, Direction.CHANGED, text)
+            yield Difference(facet, Direction.CHANGED, text, aspect=name)
 
 
 def _as_far_as(process: Process, other: Process) -> Process:

@@ -11,17 +11,19 @@ from suture.core.facets import Direction, Facet
 from suture.core.phrases import count, listing
 from suture.evidence.facets.difference import Difference, Runs, at
 from suture.evidence.facets.files import FileUse
+from suture.evidence.facets.identity import Pairing
 from suture.evidence.places import call_stack
 from suture.evidence.process import Process
 from suture.source.syntax import ancestors, statement_at
 
-_NOUNS = {Facet.SAVED: "save", Facet.LOADED: "load", Facet.EXPORTED: "export"}
+NAME, HAPPENS = "name", "happens"  # aspects of a difference
+NOUNS = {Facet.SAVED: "save", Facet.LOADED: "load", Facet.EXPORTED: "export"}
 # The parts of a file's name that differ from run to run: temporary names, ids, times and scores.
 _VARYING = re.compile(r"tmp\w{8}|[0-9a-f]{8,}|\d+(\.\d+)?|nan|inf")
 
 
-def file_differences(runs: Runs) -> Iterator[Difference]:
-    pairing = runs.identities.pair(
+def paired_files(runs: Runs) -> Pairing[FileUse]:
+    return runs.identities.pair(
         runs.old.files,
         runs.new.files,
         lambda use: use.site,
@@ -30,6 +32,10 @@ def file_differences(runs: Runs) -> Iterator[Difference]:
         lambda use, origin: (use.facet, _name(use)),
         lambda use, origin: use.facet,
     )
+
+
+def file_differences(runs: Runs) -> Iterator[Difference]:
+    pairing = paired_files(runs)
     for old, new in pairing.pairs:
         yield from _changes(runs, old, new)
     for uses, run, other, direction, verb in (
@@ -39,7 +45,8 @@ def file_differences(runs: Runs) -> Iterator[Difference]:
         if (runs.new if other is runs.after else runs.old).finished:
             for use in uses:
                 by_chance = _waits_for_a_result(use, run, other)
-                yield Difference(use.facet, direction, f"{_title(use)} {verb}", by_chance=by_chance)
+                text = f"{_title(use)} {verb}"
+                yield Difference(use.facet, direction, text, by_chance=by_chance, aspect=HAPPENS)
 
 
 def _name(use: FileUse) -> str:
@@ -48,13 +55,14 @@ def _name(use: FileUse) -> str:
 
 def _title(use: FileUse) -> str:
     name = os.path.basename(use.path.rstrip("/"))
-    return f"the {_NOUNS[use.facet]}{' of ' + name if name else ''}{at(use.site)}"
+    return f"the {NOUNS[use.facet]}{' of ' + name if name else ''}{at(use.site)}"
 
 
 def _changes(runs: Runs, old: FileUse, new: FileUse) -> Iterator[Difference]:
     title, texts = _title(new), []
     if old.path and new.path and _name(old) != _name(new):
-        texts.append(f"{title} was of {os.path.basename(old.path)}")
+        text = f"{title} was of {os.path.basename(old.path)}"
+        yield Difference(new.facet, Direction.CHANGED, text, aspect=NAME)
     if old.format != new.format:
         texts.append(f"{title} has the format {new.format}, not {old.format}")
     if old.models != new.models:

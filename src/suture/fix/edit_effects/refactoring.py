@@ -1,0 +1,83 @@
+"""Tells an edit of how a model or a loss is written from an edit of what it computes."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+
+from suture.evidence.facets import Difference, Direction, Facet
+from suture.evidence.facets.difference import Runs
+from suture.evidence.facets.prediction_differences import paired_predictions
+from suture.evidence.process import Process
+from suture.fix.edit_effects import loss_values
+
+_CLASS = "class"  # an aspect of a difference
+
+
+def pair_renamed_classes(runs: Runs) -> list[Difference]:
+    """Make `runs` take layers of different classes for the same, if they run the same weights."""
+    paired = runs.identities.layers
+    old = _by_weights(runs.before, paired.values())
+    new = {runs.weights(key): found for key, found in _by_weights(runs.after, paired).items()}
+    old_kinds, differences = {}, []
+    for weights, layers in old.items():
+        if len(layers) != len(new.get(weights, ())):
+            continue
+        for earlier, later in zip(layers, new[weights], strict=True):
+            paired[later] = earlier
+            was, now = runs.before.layers[earlier].kind, runs.after.layers[later].kind
+            if was != now:
+                old_kinds[now] = was
+                text = f"{{}} has the class {now}, not {was}"
+                differences += runs.about_layers(Facet.LAYERS, Direction.CHANGED, [earlier], text)
+    uses = (
+        replace(use, models=tuple(old_kinds.get(kind, kind) for kind in use.models))
+        for use in runs.new.files
+    )
+    runs.new = replace(runs.new, files=tuple(uses))
+    return [replace(each, aspect=_CLASS) for each in differences]
+
+
+def _by_weights(process: Process, paired: Iterable[int]) -> dict[frozenset[int], list[int]]:
+    """The other containers and classes of the user's, by the weights that run inside them."""
+    own: dict[int, set[int]] = defaultdict(set)
+    for weight in process.weights.values():
+        own[weight.layer].add(weight.id)
+    inside: dict[int, set[int]] = defaultdict(set)
+    for call in process.calls.values():
+        for outer in process.calls_around(call.id):
+            inside[outer.layer] |= own[call.layer]
+    found: dict[frozenset[int], list[int]] = defaultdict(list)
+    for number in sorted((inside.keys() & process.layers.keys()) - set(paired)):
+        if inside[number] and (process.layers[number].user_defined or not own[number]):
+            found[frozenset(inside[number])].append(number)
+    return found
+
+
+def without_mere_form(runs: Runs, found: list[Difference]) -> list[Difference]:
+    """Leave out a class's name, `nn.ReLU` for `F.relu` and the like, where the numbers stay."""
+    if not loss_values.are_the_same(runs):
+        return found
+    unchanged = _in_unchanged_models(runs, found)
+
+    def is_mere_form(difference: Difference) -> bool:
+        if difference.facet is Facet.LOSS:
+            return difference.aspect == loss_values.REDUCTION
+        is_form = difference.weightless or difference.aspect == _CLASS
+        return difference.facet is Facet.LAYERS and is_form and set(difference.layers) <= unchanged
+
+    return [each for each in found if not is_mere_form(each)]
+
+
+def _in_unchanged_models(runs: Runs, found: list[Difference]) -> set[str]:
+    """The names, in either run, of the layers of the models that predict the same."""
+    changed = {name for each in found if each.facet is Facet.PREDICTIONS for name in each.layers}
+    names = set()
+    for old, new in paired_predictions(runs):
+        if runs.before.layer_name(old.layer) in changed:
+            continue
+        for process, run, model in ((runs.before, runs.old, old), (runs.after, runs.new, new)):
+            calls = (call for call in run.calls if call.model == model.layer)
+            names |= {process.layer_name(layer) for call in calls for layer in call.layers}
+    return names

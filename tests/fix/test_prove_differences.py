@@ -1,0 +1,123 @@
+"""What `suture prove` lists for an edit that changes a run, and for one that only rewrites it."""
+
+import pytest
+
+from suture.report import review as report
+
+TORCH = """\
+import torch
+from torch.nn.functional import cross_entropy, relu
+from torch.utils.data import DataLoader, TensorDataset
+
+x = torch.randn(640, 4)
+y = (x[:, 0] > 0).long()
+loader = DataLoader(TensorDataset(x[:512], y[:512]), batch_size=16, shuffle=True)
+
+class Net(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body, self.head = torch.nn.Linear(4, 8), torch.nn.Linear(8, 2)
+        self.act, self.drop = torch.nn.ReLU(), torch.nn.Dropout(0.1)
+
+    def forward(self, x):
+        return self.head(self.drop(self.act(self.body(x))))
+
+model = Net()
+optimiser = torch.optim.Adam(model.parameters(), lr=0.01)
+schedule = torch.optim.lr_scheduler.StepLR(optimiser, 10)
+for epoch in range(30):
+    model.train()
+    for inputs, labels in loader:
+        optimiser.zero_grad()
+        cross_entropy(model(inputs), labels).backward()
+        optimiser.step()
+    schedule.step()
+    model.eval()
+    with torch.no_grad():
+        print(model(x[512:]).mean())
+torch.save({"weights": model.state_dict(), "state": optimiser.state_dict()}, "v1.pt")
+"""
+KERAS = """\
+import keras
+import numpy as np
+
+x = np.random.normal(size=(640, 4)).astype("float32")
+layers = [keras.layers.Dense(8, activation="relu"), keras.layers.Dropout(0.1)]
+model = keras.Sequential([keras.Input((4,)), *layers, keras.layers.Dense(1)])
+model.compile("adam", "mse")
+model.fit(x[:512], x[:512, :1], epochs=20, validation_data=(x[512:], x[512:, :1]), verbose=0)
+"""
+GROUPS = "[{'params': model.body.parameters(), 'lr': 1e-6}, {'params': model.head.parameters()}]"
+
+
+def edited(text, changes):
+    for old, new in changes.items():
+        assert old in text
+        text = text.replace(old, new)
+    return text
+
+
+@pytest.mark.parametrize(
+    ("script", "changes", "expected"),
+    [
+        (
+            TORCH,
+            {', "state": optimiser.state_dict()': "", "v1": "v2", "range(30)": "range(25)"},
+            ["in 25 epochs", "is of v2.pt, not of v1.pt", "no longer has the optimiser's state"],
+        ),
+        (
+            TORCH,
+            {"0.1": "0.9", "optimiser, 10": "optimiser, 5", "print(model(x[512:]).mean())": "pass"},
+            ["p is 0.9 in model.drop", "step_size=5, not 10", "evaluation of Net"],
+        ),
+        (
+            TORCH,
+            {"x[:512], y[:512]": "x[:256] * 255, y[:256]", "True": "False"},
+            ["256 rows, not 512", "no longer shuffled", "inputs range", "480 steps"],
+        ),
+        (
+            TORCH,
+            {"    schedule.s": "        if epoch > 12:\n            break\n    schedule.s"},
+            ["now ends if epoch > 12"],
+        ),
+        (TORCH, {"> 0": "< 0"}, ["of batch 1 is"]),
+        (TORCH, {"model.parameters()": GROUPS}, ["of batch 2 is"]),
+        (TORCH, {"labels)": "labels, reduction='none').sum()"}, ["reduction", "of batch 1 is"]),
+        (
+            TORCH,
+            {"Net": "Classifier", "self.act(": "torch.tanh("},
+            ["no longer runs model.act", "predicts something else", "has the class Classifier"],
+        ),
+        (
+            KERAS,
+            {"0.1": "0.5", "20, validation_data=(x[512:], x[512:, :1])": "5"},
+            ["rate is 0.5", "in 5 epochs", "evaluation of Sequential"],
+        ),
+    ],
+    ids=["file", "settings", "data", "break", "labels", "group", "sum", "class", "keras"],
+)
+def test_each_change_is_listed_and_nothing_else(judge, script, changes, expected):
+    texts = [each.text for each in judge(script, edited(script, changes)).differences]
+    assert len(texts) == len(expected), texts
+    assert all(words in text for words, text in zip(expected, texts, strict=True)), texts
+
+
+def test_a_refactoring_of_an_unseeded_script_makes_no_difference(judge):
+    changes = {
+        "Net": "Classifier",
+        "model": "net",
+        "body": "trunk",
+        "self.act(": "relu(",
+        "labels)": "labels, reduction='none').mean()",
+        "range(30)": "range(1, 31)",
+    }
+    review = judge(TORCH, edited(TORCH, changes))
+    assert (review.exit_status, review.differences, review.not_compared) == (0, [], [])
+    assert "no difference seen in the rehearsed steps" in report.for_people(review)
+
+
+def test_what_varies_by_itself_is_not_compared(judge):
+    script = edited(TORCH, {"x = torch.randn": "torch.seed()\nx = torch.randn"})
+    review = judge(script, "# A title\n" + script)
+    assert (review.exit_status, review.differences) == (0, [])
+    assert any("values of the loss" in line for line in review.not_compared)
