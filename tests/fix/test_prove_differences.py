@@ -116,6 +116,22 @@ def test_a_refactoring_of_an_unseeded_script_makes_no_difference(judge):
     assert "no difference seen in the rehearsed steps" in report.for_people(review)
 
 
+def test_a_model_that_is_renamed_and_moved_keeps_its_weights(judge):
+    changes = {
+        "model": "net",
+        "Net": "Classifier",
+        "        self.body, self.head = torch.nn.Linear(4, 8), torch.nn.Linear(8, 2)\n": "",
+        "(0.1)\n": "(0.1)\n        self.body = torch.nn.Linear(4, 8)\n"
+        "        self.head = torch.nn.Linear(8, 2)\n",
+        "0.01": "0.02",
+    }
+    texts = [each.text for each in judge(TORCH, edited(TORCH, changes)).differences]
+    assert texts == [
+        "the rate of Adam (train.py:20) is 0.02, not 0.01",
+        "model has the class Classifier, not Net",
+    ]
+
+
 def test_what_varies_by_itself_is_not_compared(judge):
     script = edited(TORCH, {"x = torch.randn": "torch.seed()\nx = torch.randn"})
     review = judge(script, "# A title\n" + script)

@@ -209,7 +209,8 @@ def _saves_a_model(process: Process) -> bool:
     written = {number for each in process.all(WeightsWritten) for number in each.weights}
     shapes = (weight.shape or () for weight in process.weights.values() if weight.id in written)
     trained = set(trained_weights(process))
-    return any(len(shape) > 1 for shape in shapes) or bool(trained and trained <= written)
+    has_matrix = any(sum(size != 1 for size in shape) > 1 for shape in shapes)
+    return has_matrix or bool(trained and trained <= written)
 
 
 def _unchecked(base: Revision, before: Attempt, after: Attempt) -> list[str]:

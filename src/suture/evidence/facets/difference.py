@@ -38,9 +38,11 @@ class Runs:
     run has the bitwise complement of its number there, which is negative.
     """
 
-    def __init__(self, before: Process, after: Process) -> None:
+    def __init__(
+        self, before: Process, after: Process, identities: Identities | None = None
+    ) -> None:
         self.before, self.after = before, after
-        self.identities = Identities(before, after)
+        self.identities = identities or Identities(before, after)
         self.old: Facets = _as_far_as(before, after).derived(facets)
         self.new: Facets = _as_far_as(after, before).derived(facets)
 

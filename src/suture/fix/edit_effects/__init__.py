@@ -50,7 +50,7 @@ def effects(before: Attempt, after: Attempt, repeat: Callable[[], Attempt]) -> E
 
     So if a difference may be by chance, `repeat` is called to rehearse the later script again.
     """
-    runs = Runs(_main(before), _main(after))
+    runs = refactoring.paired_runs(_main(before), _main(after))
     found = _differences(runs)
     not_compared = list(length.unknown(runs))
     if any(each.by_chance for each in found) and not after.ending.timed_out:

@@ -37,9 +37,8 @@ def _streams(runs: Runs) -> Iterator[Difference]:
         streams(runs.before),
         streams(runs.after),
         _site,
-        lambda stream, origin: (origin, stream.rows, stream.batch_size),
-        lambda stream, origin: origin,
         lambda stream, origin: (stream.rows, stream.batch_size),
+        lambda stream, origin: origin,
         lambda stream, origin: None,
     )
     for old, new in pairing.pairs:

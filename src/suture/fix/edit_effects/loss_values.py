@@ -49,8 +49,14 @@ class _Values:
 
 
 def are_the_same(runs: Runs) -> bool:
+    """False if there are none to compare."""
     values = list(_paired_values(runs))
     return bool(values) and all(each.agree(_SAME) for each in values)
+
+
+def start_alike(runs: Runs) -> bool:
+    first = next(_paired_values(runs), None)
+    return first is not None and first.agree(_SAME)
 
 
 def differences(runs: Runs, explained_by: Iterable[Difference]) -> list[Difference]:

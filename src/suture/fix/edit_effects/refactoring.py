@@ -8,11 +8,47 @@ from dataclasses import replace
 
 from suture.evidence.facets import Difference, Direction, Facet
 from suture.evidence.facets.difference import Runs
+from suture.evidence.facets.identity import Identities
 from suture.evidence.facets.prediction_differences import paired_predictions
 from suture.evidence.process import Process
 from suture.fix.edit_effects import loss_values
+from suture.probe.evidence.dataflow import Weight
+from suture.probe.evidence.trials import ModelRan
 
 _CLASS = "class"  # an aspect of a difference
+
+
+class _LooseIdentities(Identities):
+    """A person's edit may both rename a model and move its lines, which no repair does."""
+
+    def __init__(self, before: Process, after: Process, are_alike: bool) -> None:
+        self._are_alike = are_alike
+        super().__init__(before, after)
+
+    def _pair_weights(self) -> dict[int, int]:
+        old, new = _lasting_weights(self.before), _lasting_weights(self.after)
+        if self._are_alike and [w.shape for w in old] == [w.shape for w in new]:
+            return {later.id: earlier.id for earlier, later in zip(old, new, strict=True)}
+        paired = super()._pair_weights()
+        taken = set(paired.values())
+        rest = self.pair(
+            [weight for weight in old if weight.id not in taken],
+            [weight for weight in new if weight.id not in paired],
+            lambda weight: None,
+            lambda weight, origin: (weight.creation_order, tuple(weight.shape or ())),
+        )
+        return paired | {later.id: earlier.id for earlier, later in rest.pairs}
+
+
+def _lasting_weights(process: Process) -> list[Weight]:
+    weights = (weight for weight in process.weights.values() if weight.made_in < 0)
+    return sorted(weights, key=lambda weight: (weight.creation_order, weight.id))
+
+
+def paired_runs(before: Process, after: Process) -> Runs:
+    """If the first loss is the same, the weights were made in the same order."""
+    are_alike = loss_values.start_alike(Runs(before, after))
+    return Runs(before, after, _LooseIdentities(before, after, are_alike))
 
 
 def pair_renamed_classes(runs: Runs) -> list[Difference]:
@@ -42,22 +78,26 @@ def pair_renamed_classes(runs: Runs) -> list[Difference]:
 def _by_weights(process: Process, paired: Iterable[int]) -> dict[frozenset[int], list[int]]:
     """The other containers and classes of the user's, by the weights that run inside them."""
     own: dict[int, set[int]] = defaultdict(set)
-    for weight in process.weights.values():
+    for weight in _lasting_weights(process):
         own[weight.layer].add(weight.id)
     inside: dict[int, set[int]] = defaultdict(set)
     for call in process.calls.values():
         for outer in process.calls_around(call.id):
             inside[outer.layer] |= own[call.layer]
+    for run in process.all(ModelRan):
+        inside[run.model].update(*(own[layer] for layer in run.layers))
     found: dict[frozenset[int], list[int]] = defaultdict(list)
     for number in sorted((inside.keys() & process.layers.keys()) - set(paired)):
-        if inside[number] and (process.layers[number].user_defined or not own[number]):
+        is_container = inside[number] and not own[number]
+        if is_container or process.layers[number].user_defined:
             found[frozenset(inside[number])].append(number)
     return found
 
 
 def without_mere_form(runs: Runs, found: list[Difference]) -> list[Difference]:
     """Leave out a class's name, `nn.ReLU` for `F.relu` and the like, where the numbers stay."""
-    if not loss_values.are_the_same(runs):
+    trains = runs.old.backward_passes or runs.new.backward_passes
+    if trains and not loss_values.are_the_same(runs):
         return found
     unchanged = _in_unchanged_models(runs, found)
 
