@@ -253,4 +253,6 @@ def test_the_trainer_and_lightning(watch):
     # Lightning also validates once before it trains.
     found = [(each.location.line, each.times, each.training_mode) for each in summary.evaluated]
     assert found == [(11, 2, False), (25, 4, False)]
-    assert [each.location.line for each in summary.saved] == [11, 13, 32]
+    # The Trainer gives its optimiser a file of its own.
+    found = [(x.location.line, bool(x.models), x.with_optimiser) for x in summary.saved]
+    assert found == [(11, True, False), (11, False, True), (13, True, False), (32, True, True)]

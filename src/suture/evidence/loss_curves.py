@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from suture.evidence.objectives import BINARY, ONE_HOT, SPARSE, Objective, objectives
 from suture.evidence.operations import same_value_chain
 from suture.evidence.phases import Phase, phases
-from suture.evidence.places import same_line
+from suture.evidence.places import call_stack, same_line
 from suture.evidence.process import Process
 from suture.probe.evidence.stream import Site
 from suture.probe.evidence.training import Backward, Fit, Losses
@@ -32,6 +32,7 @@ class Curve:
     steps: list[int] = field(default_factory=list)
     values: list[float] = field(default_factory=list)
     phase: Phase | None = None
+    logged: bool = False  # by Keras
 
     @property
     def first_non_finite_step(self) -> int | None:
@@ -78,10 +79,18 @@ def curves(process: Process) -> list[Curve]:
             continue
         if stretch.series not in found:
             phase = _phase_of(process, stretch)
-            found[stretch.series] = Curve(stretch.series, stretch.site, phase=phase)
+            found[stretch.series] = Curve(
+                stretch.series, stretch.site, phase=phase, logged=stretch.logged
+            )
         found[stretch.series].steps += stretch.steps
         found[stretch.series].values += stretch.values
     return list(found.values())
+
+
+def logged_as(process: Process, curve: Curve) -> Curve | None:
+    """The curve of the `fit` that ran this one's backward passes, as Keras does on PyTorch."""
+    callers = [] if curve.logged else list(call_stack(curve.site))
+    return next((x for x in process.derived(curves) if x.logged and x.site in callers), None)
 
 
 def _phase_of(process: Process, first: Losses) -> Phase | None:

@@ -28,12 +28,16 @@ _SAVE_LIMITS = ("saves", "in one saved", "in one checkpoint")
 
 @dataclass(frozen=True)
 class SavedWeights:
-    """`saves` came after the first step, and `untrained` are those of another, untrained model."""
+    """`saves` came after the first step, and `untrained` are those of another, untrained model.
+
+    The files of the `stale` ones were left with weights from before training.
+    """
 
     trained: frozenset[int]
     written: frozenset[int]
     saves: tuple[Saved, ...]
     untrained: tuple[Saved, ...]
+    stale: tuple[Saved, ...]
 
 
 def saved_weights(process: Process) -> SavedWeights | None:
@@ -57,18 +61,27 @@ def saved_weights(process: Process) -> SavedWeights | None:
         and trained.isdisjoint(saved.weights)
         and all(_is_untrained(process, model, trained) for model in saved.models)
     ]
-    genuine = {saved.site for saved in saves if all(saved is not each for each in untrained)}
+    files = {saved.path: saved for saved in saves if saved.path}
+    genuine = {
+        saved.site
+        for saved in saves
+        if all(saved is not each for each in untrained)
+        and not files.get(saved.path, saved).only_first_values
+    }
     written = {
         n for each in process.all(WeightsWritten) if each.site in genuine for n in each.weights
     }
     for saved in saves:
-        if saved.site in genuine and saved.format not in (STATE_DICT, PICKLE):
+        is_genuine = saved.site in genuine and not saved.only_first_values
+        if is_genuine and saved.format not in (STATE_DICT, PICKLE):
             written.update(saved.weights)
             if any(model.likeness for model in saved.models) or not saved.weights:
                 written.update(trained)  # it may be a copy, whose weights are not known
-    if trained - written and any(limit in gap for gap in gaps for limit in _SAVE_LIMITS):
+    has_gaps = any(limit in gap for gap in gaps for limit in _SAVE_LIMITS)
+    if trained - written and has_gaps:
         return None
-    return SavedWeights(trained, trained & written, tuple(saves), tuple(untrained))
+    stale = () if has_gaps else tuple(saved for saved in files.values() if saved.has_first_values)
+    return SavedWeights(trained, trained & written, tuple(saves), tuple(untrained), stale)
 
 
 def has_other_files(process: Process) -> bool:

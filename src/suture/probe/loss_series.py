@@ -33,6 +33,7 @@ class LossSeries:
         "_read",
         "_site",
         "_skipped",
+        "logged",
         "next_event",
         "number",
         "steps",
@@ -48,6 +49,7 @@ class LossSeries:
     ) -> None:
         self.steps = 0
         self.number = number
+        self.logged = False  # by Keras
         self._site, self._emit, self._read = site, emit, read
         self.unread: list[Any] = []
         # Until this step, to add a finite float is only to count it and to append it to `unread`.
@@ -91,11 +93,15 @@ class LossSeries:
     def flush(self, final: bool = False) -> None:
         """Read the buffered values and write those that are kept. `final` keeps the last one."""
         if not self.unread:
+            if final and self._skipped:
+                self._last_kept, value = self._skipped.pop()
+                self._skipped.clear()
+                self._emit(Losses(self.number, self._site, [self._last_kept], [value], self.logged))
             return
         unread, self.unread = self.unread, []
         values = self._read(unread)
         self.unread = unread[len(values) :]
-        kept = Losses(self.number, self._site)
+        kept = Losses(self.number, self._site, logged=self.logged)
         for step, value in enumerate(values, self.steps - len(unread) + 1):
             first_bad = self._finite and not math.isfinite(value)
             self._finite = self._finite and not first_bad

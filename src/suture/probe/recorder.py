@@ -51,6 +51,7 @@ class Recorder:
         self.open = False
         self.armed = False
         self.listeners: list[Callable[[], None]] = []  # called when `open` or `armed` changes
+        self.after_backward: list[Callable[[], None]] = []  # each guards its own code
         self.next_node = 0
         self._next_call = 0
         self._write, self._on_fault = write, on_fault
@@ -183,6 +184,8 @@ class Recorder:
         return True
 
     def backward_done(self) -> None:
+        for listener in self.after_backward:
+            listener()
         self._backwards += 1
         self._calls_at_backward = self._model_calls
         self._idle = 0

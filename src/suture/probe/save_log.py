@@ -11,7 +11,7 @@ import time
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, Callable, Iterator
 
-from .evidence.saving import Dumped, Opened, Restored, Saved, StoredModel
+from .evidence.saving import Dumped, Opened, Restored, Saved, StoredModel, contents
 from .evidence.stream import Site
 from .identity import IdentityTable
 from .watch import Observation
@@ -48,7 +48,7 @@ class SaveLog:
         self._next_ids = itertools.count(1)
         self._examined: collections.Counter[Any] = collections.Counter()
         self._written: collections.Counter[Any] = collections.Counter()
-        self._latest_saves: dict[Site | None, Saved] = {}
+        self._latest_saves: dict[Any, Saved] = {}  # by site and contents
         self._began, self._spent = _clock(), 0.0
         watch = probe.watch("saves")
         probe.before_report.append(lambda: watch.run(self._write_latest_saves))
@@ -77,11 +77,17 @@ class SaveLog:
             self._spent += _clock() - began
 
     def saved(self, record: Saved, models: list[Any]) -> None:
-        """Record a save. After the first few at a site, only the latest is kept, until a load."""
+        """Record a save.
+
+        After the first few at a site, only the latest of each kind is kept, until a load.
+        """
         if record.error or self._written["Saved", record.site] < _FREE_CHECKS:
+            self._write_latest_saves()  # so that none of them seems to follow this one
             self._write(record, record.site)
         else:
-            self._latest_saves[record.site] = record
+            key = (record.site, contents(record))
+            self._latest_saves.pop(key, None)
+            self._latest_saves[key] = record
         if not record.error:
             for listener in self.listeners:
                 listener(record, models)
@@ -107,8 +113,8 @@ class SaveLog:
 
     def _write_latest_saves(self) -> None:
         saves, self._latest_saves = self._latest_saves, {}
-        for site, record in saves.items():
-            self._write(record, site)
+        for record in saves.values():
+            self._write(record, record.site)
 
     def _write(self, record: Any, *key_parts: object) -> None:
         key = (type(record).__name__, *key_parts)

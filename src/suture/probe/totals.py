@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from operator import gt
 from typing import TYPE_CHECKING, Any
 
 from .evidence.stream import Site
@@ -32,7 +33,8 @@ class Steps:
         self._newest = -1
         self._steps, self._next_record = 0, 1.0
 
-    def add(self, optimiser: int, steps: int = 1, rate: float | None = None) -> None:
+    def add(self, optimiser: int, steps: int = 1, rates: list[float] | None = None) -> None:
+        """`rates` has that of each group of weights."""
         record = self.unwritten
         steps, self.repeats = steps + self.repeats, 0
         if optimiser > self._newest:
@@ -40,12 +42,13 @@ class Steps:
             record.optimisers += 1
             if record.optimiser < 0:
                 record.optimiser = optimiser
-        if rate is not None and optimiser == record.optimiser:
-            record.last_rate = rate
-            if record.peak_rate is None:
-                record.first_rate = record.peak_rate = rate
-            elif rate > record.peak_rate:
-                record.peak_rate = rate
+        if rates and optimiser == record.optimiser:
+            record.last_rates, peaks = rates, record.peak_rates
+            if len(rates) > len(peaks):
+                record.first_rates += rates[len(peaks) :]
+                peaks += rates[len(peaks) :]
+            if any(map(gt, rates, peaks)):
+                peaks[: len(rates)] = map(max, rates, peaks)
         record.steps += steps
         self._steps += steps
         if self._steps >= self._next_record:

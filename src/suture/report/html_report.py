@@ -9,6 +9,7 @@ from importlib import resources
 from suture.core.finding import Finding, Location, Severity
 from suture.core.phrases import count
 from suture.engine.diagnosis import Diagnosis
+from suture.evidence.loss_curves import curves, logged_as
 from suture.evidence.process import Process
 from suture.evidence.summary import main_process
 from suture.probe.evidence.training import Backward, Losses
@@ -30,7 +31,8 @@ _STATES = {rows.CUT: "no gradient", rows.IDLE: "not optimised", rows.FROZEN: "fr
 def render(diagnosis: Diagnosis, colour: bool) -> str:
     findings = diagnosis.findings
     worst = min((f.severity for f in findings), key=lambda s: s.rank, default=Severity.NOTE)
-    if worst is Severity.NOTE and diagnosis.summary and diagnosis.summary.not_reached:
+    summary = diagnosis.summary
+    if worst is Severity.NOTE and summary and (summary.not_reached or summary.failures):
         worst = Severity.WARNING  # green would say that the save works
     body = [
         f'<header class="{"clean" if worst is Severity.NOTE else worst.value}">'
@@ -125,7 +127,10 @@ def _excerpt(finding: Finding, sources: Sources) -> str:
 def _curves(process: Process) -> str:
     series: dict[int, dict[int, float]] = {}
     places = {}
+    repeated = {each.series for each in process.derived(curves) if logged_as(process, each)}
     for stretch in process.all(Losses):
+        if stretch.series in repeated:
+            continue
         series.setdefault(stretch.series, {}).update(
             zip(stretch.steps, stretch.values, strict=True)
         )

@@ -16,8 +16,10 @@ from suture.report.text import position, printable, shown_path
 
 NOT_REACHED, NOT_CHECKED = "not reached", "not checked"
 _TOPICS = ("trained", "loss", "data", "evaluated", "loaded", "saved", "exported")
+_FAILED = ": failed"
 _MAX_LINES = 4  # under one heading; the JSON has the rest
 _MAX_UNCHECKED_LINES = 12
+_MAX_RATES = 4  # of one optimiser
 
 At = Callable[[Location | None], str]
 
@@ -30,6 +32,7 @@ class Line:
     text: str
     location: Location | None = None
     failed: bool = False
+    path: str = ""  # of the file that it says was saved
 
 
 def summary_lines(diagnosis: Diagnosis) -> list[Line]:
@@ -92,10 +95,12 @@ def _with_checks(lines: list[Line], checks: Sequence[types.Check], at: At) -> li
             for index, line in enumerate(lines)
             if (line.topic, line.location) == (check.topic, check.location)
         ]
+        about.sort(key=lambda index: lines[index].text.endswith(_FAILED))
         if about:
-            line = lines[about[0]]
+            index = next((each for each in about if lines[each].path == check.path), about[0])
+            line = lines[index]
             failed = line.failed or not check.held
-            lines[about[0]] = replace(line, text=f"{line.text}; {check.text}", failed=failed)
+            lines[index] = replace(line, text=f"{line.text}; {check.text}", failed=failed)
         else:
             text = check.text + at(check.location)
             lines.append(Line(check.topic, text, check.location, not check.held))
@@ -128,12 +133,14 @@ def _training(training: types.Training, summary: Summary, at: At) -> Line:
         text += f": {_at_least(summary)}{count(training.steps, 'step')}"
         if (training.batches_per_step or 1) > 1:
             text += f" of {training.batches_per_step} batches each"
+        elif not training.batches_per_step and (training.batches or 0) > training.steps:
+            text += f" in {training.batches:,} batches"
         if training.optimisers > 1:
             text += f", over {training.optimisers:,} optimisers"
     if training.clipped:
         text += ", clipped"
     if training.rate is not None:
-        text += f"; {_rate(training.rate)}"
+        text += f"; {_rates(training.group_rates or [training.rate])}"
     if summary.training_processes > 1:
         which = "one" if summary.rank is None else f"rank {summary.rank}"
         text += f"; in {which} of {count(summary.training_processes, 'process')}"
@@ -144,15 +151,28 @@ def _at_least(summary: Summary) -> str:
     return "" if summary.ended else "at least "
 
 
-def _rate(rate: types.Rate) -> str:
-    if rate.last_step == 1:
-        return f"first rate {_number(rate.first)}"
+def _rates(rates: Sequence[types.Rate]) -> str:
+    """Groups of weights with the same course, as with and without decay, are named once."""
+    courses, last_step = list(dict.fromkeys(map(_course, rates))), rates[0].last_step
+    if len(courses) > _MAX_RATES:
+        lowest, *_, highest = sorted(rates, key=lambda rate: rate.peak)
+        text = (
+            f"rates of {len(rates):,} groups, lowest {_course(lowest)}, highest {_course(highest)}"
+        )
+    elif len(courses) > 1:
+        text = f"rates by group {listing(courses, _MAX_RATES)}"
+    else:
+        text = f"rate {courses[0]}"
+    if last_step == 1:
+        return f"first {text}"
+    return text + (f" by step {last_step:,}" if last_step else "")
+
+
+def _course(rate: types.Rate) -> str:
     first, peak, last = map(_number, (rate.first, rate.peak, rate.last))
     if peak in (first, last):
-        course = first if first == last else f"{first} -> {last}"
-    else:
-        course = f"{first} -> {peak} -> {last}"
-    return f"rate {course}" + (f" by step {rate.last_step:,}" if rate.last_step else "")
+        return first if first == last else f"{first} -> {last}"
+    return f"{first} -> {peak} -> {last}"
 
 
 def _number(value: float) -> str:
@@ -196,16 +216,17 @@ def _evaluation(evaluation: types.Evaluation, summary: Summary, at: At) -> Line:
 def _save(save: types.Save, at: At) -> Line:
     text = (shown_path(save.path) or "a checkpoint") + at(save.location)
     if save.failed:
-        return Line("saved", f"{text}: failed", save.location, failed=True)
+        return Line("saved", text + _FAILED, save.location, failed=True)
     contents = [*save.models, *(["optimiser"] if save.with_optimiser else [])]
-    return Line("saved", f"{text}: {listing(contents)}" if contents else text, save.location)
+    text += f": {listing(contents)}" if contents else ""
+    return Line("saved", text, save.location, path=save.path)
 
 
 def _load(load: types.Load, at: At) -> Line:
     text = shown_path(load.path) or "weights"
     text += (f" into {load.model}" if load.model else "") + at(load.location)
     if load.failed:
-        text += ": failed"
+        text += _FAILED
     elif load.missing:
         text += f": {count(load.missing, 'weight')} got no value"
     return Line("loaded", text, load.location, load.failed)
@@ -215,5 +236,5 @@ def _export(export: types.Export, at: At) -> Line:
     text = f"{export.model} to {export.format}" + (
         f", {shown_path(export.path)}" if export.path else ""
     )
-    text += at(export.location) + (": failed" if export.failed else "")
+    text += at(export.location) + (_FAILED if export.failed else "")
     return Line("exported", text, export.location, export.failed)

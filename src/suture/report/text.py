@@ -8,7 +8,7 @@ from pathlib import Path
 from suture.core.finding import Finding, Location, Severity
 from suture.core.phrases import count, listing
 from suture.engine.diagnosis import Diagnosis
-from suture.evidence.summary.types import Unreached
+from suture.evidence.summary.types import Save, Unreached
 from suture.source.files import Sources
 
 COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: "cyan"}
@@ -92,12 +92,22 @@ def verdict(diagnosis: Diagnosis) -> str:
         # No run shows everything, whereas `suture check` reads all that it is given.
         limit = " in what was checked" if diagnosis.processes or has_gaps else ""
         text = ", ".join([f"no errors or warnings{limit}", *counts])
+    if failures := _failures(diagnosis):
+        text += f"; {_counted([stage for stage, _ in failures])} failed"
     stages = [each.stage for each in _not_reached(diagnosis)]
     if stages:
-        missed = [count(stages.count(stage), stage) for stage in sorted(set(stages), reverse=True)]
-        text += f"; {listing(missed)} {'was' if len(stages) == 1 else 'were'} not reached"
+        text += f"; {_counted(stages)} {'was' if len(stages) == 1 else 'were'} not reached"
     names = [f"{_TITLES.get(n, n)} {v}".strip() for n, v in diagnosis.frameworks.items()]
     return f"{text} ({listing(names)})" if names else text
+
+
+def _counted(stages: list[str]) -> str:
+    return listing([count(stages.count(each), each) for each in sorted(set(stages), reverse=True)])
+
+
+def _failures(diagnosis: Diagnosis) -> list[tuple[str, Location | None]]:
+    failures = diagnosis.summary.failures if diagnosis.summary else []
+    return [("save" if isinstance(each, Save) else "export", each.location) for each in failures]
 
 
 def _not_reached(diagnosis: Diagnosis) -> tuple[Unreached, ...]:
@@ -112,6 +122,11 @@ def caveats(diagnosis: Diagnosis, with_summary: bool = False) -> list[str]:
     missed = "Not watched" if diagnosis.processes else "Not checked"
     return [
         *diagnosis.remarks,
+        *(
+            f"Failed: the {stage} at {position(location, diagnosis.sources)}."
+            for stage, location in _failures(diagnosis)
+            if location is not None
+        ),
         *(
             f"Not reached: {each.call} ({position(each.location, diagnosis.sources)})."
             for each in _not_reached(diagnosis)

@@ -1,4 +1,4 @@
-"""What a run saved, loaded and exported, with one entry for each line of the user's code."""
+"""What a run saved, loaded and exported, by the lines of the user's code."""
 
 from __future__ import annotations
 
@@ -8,9 +8,10 @@ from collections.abc import Sequence
 
 from suture.core.finding import Location
 from suture.evidence.process import Process
+from suture.evidence.summary.fallbacks import is_recovered
 from suture.evidence.summary.types import Export, Load, Save, line_of
 from suture.probe.evidence import exports, saving
-from suture.probe.evidence.saving import Dumped, Opened, Restored, Saved
+from suture.probe.evidence.saving import Dumped, Opened, Restored, Saved, contents
 
 DUMPED = "dumped"  # the format of a file that suture does not look into
 _FORMATS = {
@@ -27,30 +28,62 @@ _FORMATS = {
 
 def saved(processes: Sequence[Process]) -> tuple[Save, ...]:
     exporting = {line_of(each.site) for p in processes for each in p.all(exports.Export)}
-    by_line: dict[Location | None, list[Saved]] = defaultdict(list)
+    found: dict[object, Save] = {}
     for process in processes:
-        for record in process.all(Saved):
-            location = line_of(record.site)
-            is_export = location in exporting and not record.models
-            is_export |= location in exporting and record.format == saving.SAVED_MODEL
-            # Pickling a tensor makes torch save its storage into a buffer.
-            is_internal = not (record.direct or record.path or record.models or record.error)
-            if not (is_export or is_internal):
-                by_line[location].append(record)
-    saves = [_save(location, records) for location, records in by_line.items()]
-    for dump in (each for process in processes for each in process.all(Dumped)):
-        location = line_of(dump.site)
-        if dump.model and location not in exporting and all(s.location != location for s in saves):
-            saves.append(Save(location, dump.path, DUMPED, (dump.model,), failed=dump.failed))
+        for series in series_of_saves(process):
+            last = series[-1]
+            if last.error:  # one that was made up for must not hide the others
+                last = next((x for x in reversed(series) if not is_recovered(process, x)), last)
+            models = tuple(model.kind for model in last.models)
+            location, failed = line_of(last.site), bool(last.error)
+            recovered = failed and is_recovered(process, last)
+            found[location, contents(last)] = Save(
+                location, last.path, last.format, models, last.with_optimiser, failed, recovered
+            )
+    saves = list(found.values())
+    for process in processes:
+        for dump in process.all(Dumped):
+            location = line_of(dump.site)
+            is_listed = location in exporting or any(each.location == location for each in saves)
+            if dump.model and not is_listed:
+                recovered = dump.failed and is_recovered(process, dump)
+                saves.append(
+                    Save(location, dump.path, DUMPED, (dump.model,), False, dump.failed, recovered)
+                )
     return tuple(saves)
 
 
-def _save(location: Location | None, records: list[Saved]) -> Save:
-    """A line may write several files, as a Trainer does, and write them again and again."""
-    last = max(reversed(records), key=lambda record: (bool(record.error), bool(record.models)))
-    models = tuple(model.kind for model in last.models)
-    with_optimiser = any(record.with_optimiser for record in records)
-    return Save(location, last.path, last.format, models, with_optimiser, bool(last.error))
+def series_of_saves(process: Process) -> list[list[Saved]]:
+    """The saves of each line, grouped by what they hold. A line may write several kinds of file."""
+    exporting = {
+        line_of(each.site) for p in (process, *process.peers) for each in p.all(exports.Export)
+    }
+    by_line: dict[Location | None, list[Saved]] = defaultdict(list)
+    for record in process.all(Saved):
+        location = line_of(record.site)
+        is_export = location in exporting and not record.models
+        is_export |= location in exporting and record.format == saving.SAVED_MODEL
+        # Pickling a tensor makes torch save its storage into a buffer.
+        is_internal = not (record.direct or record.path or record.models or record.error)
+        if not (is_export or is_internal):
+            by_line[location].append(record)
+    return [series for records in by_line.values() for series in _series(records)]
+
+
+def _series(records: list[Saved]) -> list[list[Saved]]:
+    final = {each.path: contents(each) for each in records if each.path and not each.error}
+    found: dict[object, list[Saved]] = defaultdict(list)
+    for record in records:
+        # A file that was overwritten no longer has these contents.
+        if record.error or final.get(record.path, contents(record)) == contents(record):
+            found[contents(record)].append(record)
+    series = list(found.values())
+    # A library also keeps its settings and random state, in files of their own.
+    return [each for each in series if _is_of_interest(each[-1])] or series[-1:]
+
+
+def _is_of_interest(record: Saved) -> bool:
+    return bool(record.direct or record.models or record.with_optimiser or record.error)
 
 
 def loaded(processes: Sequence[Process]) -> tuple[Load, ...]:
@@ -77,13 +110,16 @@ def loaded(processes: Sequence[Process]) -> tuple[Load, ...]:
 
 
 def exported(processes: Sequence[Process]) -> tuple[Export, ...]:
-    found: dict[Location | None, Export] = {}
+    found: dict[tuple[Location | None, bool], Export] = {}
     for process in processes:
         for record in process.all(exports.Export):
             location, path = line_of(record.site), record.file and os.path.normpath(record.file)
             form = _FORMATS.get(record.how, record.how)
             if record.how == exports.SUTURE and path.endswith(".tflite"):
                 form = _FORMATS[exports.TO_LITERT]
-            if location not in found or not found[location].failed:
-                found[location] = Export(location, path, form, record.kind, record.failed)
+            recovered = record.failed and is_recovered(process, record)
+            if not (recovered and (location, True) in found):
+                found[location, record.failed] = Export(
+                    location, path, form, record.kind, record.failed, recovered
+                )
     return tuple(found.values())

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import bisect
 import math
 import re
 from collections import defaultdict
 from dataclasses import replace
 
-from suture.evidence.facets.gradient_flow import gradient_flow
 from suture.evidence.facets.optimisers import optimiser_uses
-from suture.evidence.loss_curves import curves
+from suture.evidence.loss_curves import curves, logged_as
 from suture.evidence.phases import phases
 from suture.evidence.process import Process
-from suture.evidence.summary.types import Loss, Rate, Training, line_of
-from suture.probe.evidence.stability import Rates
+from suture.evidence.summary.batches import with_batches
+from suture.evidence.summary.rates import rates
+from suture.evidence.summary.types import Loss, Training, line_of
 from suture.probe.evidence.stream import Site
 from suture.probe.evidence.totals import StepCount
 from suture.probe.evidence.training import Backward, Optimiser, Update
@@ -44,43 +43,17 @@ def _counted(process: Process, parts: list[StepCount]) -> Training:
     first = parts[0]
     steps = sum(part.steps for part in parts) if all(part.countable for part in parts) else None
     optimisers = max(1, sum(part.optimisers for part in parts))
-    rate = _followed_rate(parts)
-    if rate is None:
-        rate = _sampled_rate(process, first.optimiser, steps if optimisers == 1 else None)
+    rate, groups = rates(process, parts, steps if optimisers == 1 else None)
     weights = _weight_counts(process, first.optimiser)
-    training = Training(first.kind, line_of(first.site), *weights, steps, optimisers, rate)
+    training = Training(
+        first.kind, line_of(first.site), *weights, steps, optimisers, rate, group_rates=groups
+    )
     for use in process.derived(optimiser_uses):
         if use.id == first.optimiser:
             # A limit of infinity only measures the norm.
             clipped = any(clip and clip.limit != math.inf for clip in use.clipping)
-            batches = batches_per_step(process, use.id)
-            if _passes_repeat_a_batch(process, use.weights):
-                batches = None
-            return replace(training, batches_per_step=batches, clipped=clipped)
+            return with_batches(process, use, replace(training, clipped=clipped))
     return training
-
-
-def batches_per_step(process: Process, optimiser: int) -> int | None:
-    uses = (use for use in process.derived(optimiser_uses) if use.id == optimiser)
-    return next((use.batches for use in uses if use.batches_exact), None)
-
-
-def _passes_repeat_a_batch(process: Process, weights: frozenset[int]) -> bool:
-    """Whether one line runs several backward passes on one batch, as an adversarial attack does."""
-    flow = process.derived(gradient_flow)
-    ends = [process.order(step.record) for step in flow.steps if step.weights & weights]
-    model_calls = [call for call in process.calls.values() if call.parent < 0]
-    seen = set()
-    for each in flow.passes:
-        calls = (call for call in model_calls if each.analysis.ancestors.intersection(call.outputs))
-        inputs = frozenset(node for call in calls for node in call.inputs)
-        step = bisect.bisect(ends, process.order(each.record))
-        key = (step, each.record.site, inputs - process.graph.from_weights)
-        if each.reached & weights and key[-1]:
-            if key in seen:
-                return True
-            seen.add(key)
-    return False
 
 
 def _without_optimiser(process: Process) -> list[Training]:
@@ -124,33 +97,11 @@ def _weights_of_models(process: Process, weights: set[int]) -> set[int]:
     return {weight.id for weight in process.weights.values() if weight.layer in layers}
 
 
-def _followed_rate(parts: list[StepCount]) -> Rate | None:
-    """The rate as it was read at every step, which is possible where it is a Python number."""
-    rates = [
-        rate
-        for part in parts
-        for rate in (part.first_rate, part.peak_rate, part.last_rate)
-        if rate is not None
-    ]
-    return Rate(rates[0], max(rates), rates[-1]) if rates else None
-
-
-def _sampled_rate(process: Process, optimiser: int, steps: int | None) -> Rate | None:
-    """The rate at the steps where it was sampled. A schedule's samples go on past the last step."""
-    samples: dict[int, float] = {}
-    for rates in process.all(Rates):
-        if rates.optimiser == optimiser:
-            samples.update(zip(rates.steps, rates.values, strict=True))
-    taken = sorted(step for step in samples if step <= (steps or 1))
-    if not taken:
-        return None
-    values = [samples[step] for step in taken]
-    return Rate(values[0], max(values), values[-1], None if taken[-1] == steps else taken[-1])
-
-
 def losses(process: Process) -> tuple[Loss, ...]:
     found = []
     for curve in process.derived(curves):
+        if logged_as(process, curve):
+            continue
         is_finite = all(map(math.isfinite, curve.values))
         last = curve.end if is_finite else curve.values[-1]
         first_bad, scaled = curve.first_non_finite_step, _is_scaled(process, curve.site)

@@ -34,8 +34,10 @@ class Training:
     steps: int | None = None
     optimisers: int = 1
     rate: Rate | None = None
-    batches_per_step: int | None = None  # this and the next are from its first steps
-    clipped: bool = False  # clipping was seen
+    batches_per_step: int | None = None  # None too if its steps had different numbers
+    clipped: bool = False  # clipping was seen in its first steps
+    group_rates: tuple[Rate, ...] = ()  # one for each group of weights, if it has several
+    batches: int | None = None  # in all its steps
 
 
 @dataclass(frozen=True)
@@ -78,14 +80,15 @@ class Evaluation:
 
 @dataclass(frozen=True)
 class Save:
-    """What one line wrote. `path` is its last file with a model, or "" if that has no name."""
+    """Like files that one line wrote. `path` is the last of them, or "" if that has no name."""
 
     location: Location | None
     path: str
     format: str
     models: tuple[str, ...] = ()
-    with_optimiser: bool = False  # PyTorch's state of an optimiser was seen in its files
+    with_optimiser: bool = False  # PyTorch's state of an optimiser was seen in the file
     failed: bool = False
+    recovered: bool = False  # it failed, and a later attempt or a fallback worked
 
 
 @dataclass(frozen=True)
@@ -106,6 +109,7 @@ class Export:
     format: str
     model: str
     failed: bool = False
+    recovered: bool = False  # it failed, and a later attempt or a fallback worked
 
 
 @dataclass(frozen=True)
@@ -130,6 +134,7 @@ class Check:
     held: bool | None
     location: Location | None = None
     rules: tuple[str, ...] = ()  # those that judge the fact: with their alarm, it has not held
+    path: str = ""  # which file it is about, since one line of code may save several
 
 
 @dataclass(frozen=True)
@@ -147,6 +152,12 @@ class Summary:
     training_processes: int = 0
     rank: int | None = None  # of the process whose training this describes
     ended: bool = True  # if not, as after a kill, the counts are lower bounds
+
+    @property
+    def failures(self) -> list[Save | Export]:
+        """The saves and exports that failed, with nothing working in their place."""
+        attempts: list[Save | Export] = [*self.saved, *self.exported]
+        return [each for each in attempts if each.failed and not each.recovered]
 
 
 def line_of(site: Site | None) -> Location | None:

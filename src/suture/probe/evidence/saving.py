@@ -129,6 +129,15 @@ class Saved:
     configs: list[Config] = field(default_factory=list)
     functions: list[Function] = field(default_factory=list)
     with_optimiser: bool = False  # the state of a PyTorch optimiser is in the file
+    # A model in the file has the values that a trained model had before its first step.
+    has_first_values: bool = False
+    only_first_values: bool = False  # and nothing in the file has later ones
+
+
+def contents(saved: Saved) -> tuple[object, ...]:
+    """The same for the files of a series of checkpoints."""
+    models = tuple((model.kind, model.made) for model in saved.models)
+    return saved.format, models, saved.with_optimiser, saved.only_first_values, bool(saved.error)
 
 
 @record

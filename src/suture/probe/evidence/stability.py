@@ -14,7 +14,8 @@ class Rates:
 
     optimiser: int
     steps: list[int]
-    values: list[float]
+    values: list[float]  # the highest, of several groups of weights
+    groups: list[float] = field(default_factory=list)  # PyTorch's rate for each, at the only step
 
 
 @record

@@ -5,7 +5,7 @@ Each record counts what happened since the one before it, so the counts of a sit
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from .stream import Site, record
 
@@ -24,9 +24,10 @@ class StepCount:
     optimisers: int = 0  # how many took their first step
     steps: int = 0
     countable: bool = True  # false if a loop or a branch inside a traced graph takes steps
-    first_rate: float | None = None
-    peak_rate: float | None = None
-    last_rate: float | None = None
+    # For each group of weights. These are empty if the rates were not read.
+    first_rates: list[float] = field(default_factory=list)
+    peak_rates: list[float] = field(default_factory=list)
+    last_rates: list[float] = field(default_factory=list)
 
 
 @record

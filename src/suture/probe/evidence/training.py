@@ -108,6 +108,7 @@ class Losses:
     site: Site | None = None
     steps: list[int] = field(default_factory=list)
     values: list[float] = field(default_factory=list)
+    logged: bool = False  # Keras gave these values, and not a backward pass
 
 
 @record

@@ -24,6 +24,7 @@ from ..evidence.saving import (
     Saved,
     StoredModel,
 )
+from ..first_values import first_values_of
 from ..likeness import likeness
 from ..patches import Patch
 from ..save_log import error_text, path_text, save_log_of
@@ -79,6 +80,9 @@ class Archives:
             record.error = error_text(outcome.error)
             record.models = [self._stored(model, find_unsaved=file_format != SAVED_MODEL)]
             record.models[0].likeness = likeness(self._probe.registry, model)
+            weights = weights_of(model)
+            are_first = bool(first_values_of(self._probe).are_in(weights, weights))
+            record.has_first_values = record.only_first_values = are_first
             known = map(self._probe.registry.weights.get, self._keys(model))
             record.weights = [weight.id for weight in known if weight is not None]
             record.functions = self.configs.functions(model) if file_format != WEIGHTS else []

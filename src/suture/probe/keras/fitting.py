@@ -8,6 +8,7 @@ import inspect
 from typing import TYPE_CHECKING, Any
 
 from ..evidence.training import Compiled, Fit, FitEnded
+from ..first_values import first_values_of
 from ..values import plain_options
 from ..watch import Observation, Watch
 from .api import KerasApi
@@ -65,12 +66,15 @@ class Fitting:
             record.options = plain_options(given.items())
             record.inputs, record.labels = summarise(given.get("x"), given.get("y"))
             if method == "fit":
+                first_values_of(probe).before_training(weights_of(model, "trainable_weights"))
                 probe.recorder.begin(("fit", site))
             probe.emit(record)
             ended = FitEnded(record.id)
         # Each `fit` has its own series. Calls of `train_on_batch` at one site share one.
         fit_id = ended.fit if ended and method == "fit" else 0
         series = probe.losses((site, fit_id), site, _read_losses)
+        if series is not None:
+            series.logged = True
         self._series = series if ended or method != "fit" else None
         self._ended, self._depth, self._batches = ended, 1, 0
         counter = EpochCounter(ended.fit, given, probe) if ended and method == "fit" else None
@@ -84,6 +88,7 @@ class Fitting:
         if counter is not None:
             counter.record.stopped = bool(vars(model).get("stop_training"))
             probe.emit(counter.record)
+            first_values_of(probe).note_changes(weights_of(model, "trainable_weights"))
         if method != "fit" and series is not None and outcome.error is None:
             logs = outcome.result
             loss = logs.get("loss") if isinstance(logs, dict) else logs

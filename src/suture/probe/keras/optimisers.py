@@ -39,6 +39,9 @@ class Optimisers:
 
     def created(self, _: None, optimiser: Any, *args: Any, **kwargs: Any) -> Optimiser:
         probe = self._probe
+        known: Optimiser | None = self._api.optimisers.get(optimiser)
+        if known is not None:  # on PyTorch, `__new__` returns one whose `__init__` has run
+            return known
         site = probe.sites.here()
         record = Optimiser(next(probe.optimiser_ids), type(optimiser).__name__, site)
         record.creation_order, record.options = (

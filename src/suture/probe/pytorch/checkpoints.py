@@ -61,7 +61,7 @@ class Checkpoints:
         self._last_path_read = ""
         self._keys_read: set[str] = set()
         self._loads: collections.Counter[Any] = collections.Counter()
-        self._written = WrittenWeights(probe)
+        self.written = WrittenWeights(probe)
         self._buffered: list[tuple[Saved, list[Any]]] | None = None
         snapshots.describe = self._stored
 
@@ -69,6 +69,10 @@ class Checkpoints:
     def _examining(self) -> Iterator[None]:
         with self._save_log.timed(), self._torch._C.DisableTorchFunction():
             yield
+
+    def examine_weights(self) -> None:
+        with self._torch._C.DisableTorchFunction():
+            self.written.after_backward()
 
     def saving(self, obj: Any, f: Any, *args: Any, **kwargs: Any) -> Observation:
         yield from self._saving(obj, f, pickled=not args and "pickle_module" not in kwargs)
@@ -119,21 +123,26 @@ class Checkpoints:
         parameter_ids: set[int] = set()
         state_ids: set[int] = set()
         arrays: list[Any] = []
+        parts: list[tuple[list[Any], Any]] = []
         optimiser_ids: set[int] = set()
         for path, obj in walk(self._probe, payload, is_container):
             module = stored = None
+            is_optimisers = any(id(holder) in optimiser_ids for _, holder in path)
             if type(obj) is dict and "param_groups" in obj and "state" in obj:
                 record.with_optimiser = True
                 optimiser_ids.add(id(obj))
-            elif is_array(obj) and not any(id(holder) in optimiser_ids for _, holder in path):
+            elif is_array(obj) and not is_optimisers:
                 arrays.append(obj)
             if isinstance(obj, self._torch.nn.Module):
                 record.format, module = PICKLE, obj
                 stored = self._stored(module, None)
                 arrays += module.parameters()
+                parts.append((list(module.parameters()), module))
             elif isinstance(obj, dict) and self._snapshots.tensors(obj):
                 self._snapshots.used(obj, record.site)
                 module, stored = self._snapshots.owner(obj)
+                if not is_optimisers:
+                    parts.append((list(self._snapshots.tensors(obj).values()), module))
                 if module is not None:
                     stored = self._stored(module, obj)
                 elif stored is not None:
@@ -151,7 +160,8 @@ class Checkpoints:
                 is_in_state_dict = bool(path) and id(path[-1][1]) in state_ids
                 if not is_in_state_dict:
                     extras.append(obj)
-        addresses = self._written.add(record.site, arrays)
+        self.written.add(record, arrays, parts)
+        addresses = set(map(torch_values.address, arrays)) - {0}
         for stored, module in zip(record.models, models):
             first = None if module is None else next(module.parameters(), None)
             if torch_values.address(first) in addresses:  # and not a copy from an earlier time
@@ -217,6 +227,7 @@ class Checkpoints:
         examined = self._save_log.within_budget("load", site)
         if examined and is_mapping:
             with self._examining():
+                self.written.note_changes()  # which this load may undo
                 untouched = self._snapshots.used(state_dict, site, module)
                 file_has_other_keys = bool(self._keys_read) and self._keys_read.isdisjoint(
                     state_dict
@@ -330,6 +341,7 @@ def _patch(watch: Watch, name: str, observer: Any, *modules: Any) -> None:
 def attach(probe: Probe, watch: Watch, torch: Any) -> None:
     snapshots = Snapshots(probe, torch)
     checkpoints = Checkpoints(probe, torch, snapshots)
+    probe.recorder.after_backward.append(lambda: watch.guard(checkpoints.examine_weights))
     _patch(watch, "save", checkpoints.saving, torch.serialization, torch)
     _patch(watch, "load", checkpoints.opening, torch.serialization, torch)
     watch.around(torch.jit, "save", save_log_of(probe).dumping)

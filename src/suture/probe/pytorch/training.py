@@ -282,7 +282,7 @@ class Training:
         groups = optimiser.param_groups
         state.first_group_rate = groups[0].get("lr") if groups else None
         if state.total is not None:
-            state.total.add(state.number, 1, _highest_rate(optimiser))
+            state.total.add(state.number, 1, _plain_rates(groups))
         if state.steps >= state.next_rate:
             state.next_rate = state.steps * _RATE_GAP_GROWTH
             rates = [group["lr"] for group in optimiser.param_groups if group.get("lr") is not None]
@@ -302,7 +302,7 @@ class Training:
             state.counted_until = min(next_sample, state.next_rate) - 1
 
     def _rates(self, state: _OptimiserState, step: int, rates: list[float]) -> None:
-        self._probe.emit(Rates(state.number, [step], [max(rates)]))
+        self._probe.emit(Rates(state.number, [step], [max(rates)], rates))
 
     def _record_update(self, optimiser: Any, state: _OptimiserState) -> None:
         """Record an optimiser step during a close watch."""
@@ -390,16 +390,15 @@ def _holds_gradient(weight: Any) -> bool:
     return weight.grad is not None and norm(weight.grad) != 0
 
 
-def _highest_rate(optimiser: Any) -> float | None:
+def _plain_rates(groups: Any) -> list[float] | None:
     """None unless each rate is a Python number: to read a tensor may mean waiting for a device."""
-    highest = None
-    for group in optimiser.param_groups:
+    rates = []
+    for group in groups:
         rate = group.get("lr")
         if not isinstance(rate, (float, int)):
             return None
-        if highest is None or rate > highest:
-            highest = float(rate)
-    return highest
+        rates.append(float(rate))
+    return rates
 
 
 def _is_zero(gradient: Any) -> Any:

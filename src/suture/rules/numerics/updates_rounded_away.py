@@ -96,9 +96,9 @@ def _compensates(optimiser: Optimiser) -> bool:
 def _steps_past_warm_up(process: Process, optimiser: Optimiser) -> int:
     """All the steps of the optimiser, or 0 if its rate was still rising at the end."""
     counts = [each for each in process.all(StepCount) if each.optimiser == optimiser.id]
-    rated = [each for each in counts if each.peak_rate is not None]
-    peak = max((each.peak_rate or 0 for each in rated), default=0)
-    if not peak > 0 or all(each.peak_rate != peak for each in rated[:-1] or rated):
+    rated = [each for each in counts if each.peak_rates]
+    peak = max((max(each.peak_rates) for each in rated), default=0)
+    if not peak > 0 or all(max(each.peak_rates) != peak for each in rated[:-1] or rated):
         return 0
     return sum(each.steps for each in counts)
 

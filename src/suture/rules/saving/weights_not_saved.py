@@ -2,7 +2,8 @@
 
 A head is trained beside a LoRA adapter, and only the adapter is saved. A learnt temperature is in
 the optimiser, and not in the checkpoint. The model is built a second time, and that one is saved.
-Or the only save comes before the training. Each file loads without an error.
+The "best" weights are a copy from before the training, which no epoch replaced. Or the only save
+comes before the training. Each file loads without an error.
 
 ## Faulty
 
@@ -41,6 +42,9 @@ a GAN's discriminator, are only listed in the summary. So are parts named as tho
 thrown away, such as a projection head, and the rest of a model whose file is named for its backbone
 or encoder. Nothing is reported if a save was not reached, if the script also exports or pickles
 something, or in a sweep.
+
+A copy from before the training is only stated in the summary if those weights were loaded or
+evaluated first, since they may really be the best. In a rehearsal it is listed as not checked.
 """
 
 from __future__ import annotations
@@ -57,7 +61,7 @@ from suture.evidence.process import Process
 from suture.evidence.saved_weights import SavedWeights, has_other_files, saved_weights
 from suture.evidence.scopes import outermost_loop
 from suture.evidence.summary.unreached import not_reached
-from suture.probe.evidence.dataflow import Layer
+from suture.probe.evidence.dataflow import Layer, Weight
 from suture.probe.evidence.saving import Opened, Restored, Saved
 from suture.probe.evidence.stream import Site
 from suture.probe.evidence.totals import EvaluationCount
@@ -79,10 +83,11 @@ _ADAPTER = re.compile(r"lora_|adapter|ia3_|prompt_", re.IGNORECASE)
 _MERGED = re.compile(r"lora|weight_[gv]$|parametrizations|_orig$", re.IGNORECASE)
 # Models that lag behind the trained one, and files that are meant to hold the first weights.
 _NOT_TRAINED = re.compile(
-    r"(?<![a-z])(ema|swa)(?![a-z])|averag|shadow|target|teacher|best|init|untrained|random|before"
+    r"(?<![a-z])(ema|swa)(?![a-z])|averag|shadow|target|teacher|init|untrained|random|before"
     r"|baseline|reference|scratch|rewind|ticket|start",
     re.IGNORECASE,
 )
+_NOT_LATEST = re.compile(f"{_NOT_TRAINED.pattern}|best", re.IGNORECASE)
 _OTHER_WRITERS = re.compile(
     r"numpy\.save\w*|(joblib|dill|cloudpickle)\.dump|h5py\.File|(mlflow|wandb)\..*(model|save)"
     r"|torch\.distributed\.checkpoint\..*save\w*"
@@ -94,9 +99,9 @@ def find(process: Process) -> Iterator[Finding[None]]:
     if found is None or not found.trained or found.written == found.trained:
         return
     if found.written:
-        findings = list(_left_out(process, found))
+        findings = [] if found.stale else list(_left_out(process, found))
     elif found.saves:
-        findings = list(_wrong_instance(process, found))
+        findings = list(_wrong_instance(process, found)) or list(_stale_copy(process, found))
     else:
         findings = list(_saved_too_early(process, found))
     if findings and not _may_save_otherwise(process):
@@ -186,12 +191,12 @@ def _is_saved(layer: Layer, saved: Saved) -> bool:
 def _is_meant_to_be_untrained(process: Process, saved: Saved) -> bool:
     loads: list[Opened | Restored] = [*process.all(Opened), *process.all(Restored)]
     is_read_again = any(load.path == saved.path for load in loads)
-    return is_read_again or _is_named_untrained(process, saved)
+    return is_read_again or _is_named(process, saved, _NOT_LATEST)
 
 
-def _is_named_untrained(process: Process, saved: Saved) -> bool:
+def _is_named(process: Process, saved: Saved, names: re.Pattern[str]) -> bool:
     text = f"{os.path.basename(saved.path)} {_text_at(process, saved.site)}"
-    return bool(_NOT_TRAINED.search(text))
+    return bool(names.search(text))
 
 
 def _wrong_instance(process: Process, found: SavedWeights) -> Iterator[Finding[None]]:
@@ -199,7 +204,7 @@ def _wrong_instance(process: Process, found: SavedWeights) -> Iterator[Finding[N
         return
     for saved in found.untrained[-1:]:
         where, model = call_place(process, saved), saved.models[0]
-        if where is None or _is_named_untrained(process, saved):
+        if where is None or _is_named(process, saved, _NOT_LATEST):
             continue
         made = place(process.sources, model.made).location if model.made else None
         yield RULE.finding(
@@ -210,6 +215,33 @@ def _wrong_instance(process: Process, found: SavedWeights) -> Iterator[Finding[N
             related=(Related(made, "The saved one is made here"),) if made else (),
             details=None,
         )
+
+
+def _stale_copy(process: Process, found: SavedWeights) -> Iterator[Finding[None]]:
+    if process.rehearsed or _may_start_at_its_best(process, found):
+        return
+    meant = [saved for saved in found.stale if not _is_named(process, saved, _NOT_TRAINED)]
+    for saved in meant[-1:]:
+        where = call_place(process, saved)
+        if where is not None and saved.only_first_values:
+            yield RULE.finding(
+                Severity.WARNING,
+                where.location,
+                "this saves the weights from before training, and no file has the trained ones",
+                help="if these are meant to be the best weights, check the condition that updates "
+                "them, and the first value of the best score",
+                details=None,
+            )
+
+
+def _may_start_at_its_best(process: Process, found: SavedWeights) -> bool:
+    """Whether the first weights were loaded or evaluated, so that no epoch need beat them."""
+    before = process.records[: process.order(process.all(Update)[0])]
+    return any(
+        isinstance(each, (EvaluationCount, Opened, Restored))
+        or (isinstance(each, Weight) and each.loaded and each.id in found.trained)
+        for each in before
+    )
 
 
 def _saved_too_early(process: Process, found: SavedWeights) -> Iterator[Finding[None]]:

@@ -65,7 +65,7 @@ from suture.evidence.process import Process
 from suture.evidence.run_lengths import was_cut
 from suture.evidence.schedules import Ending, Interval, Schedule, schedules
 from suture.evidence.scopes import scope_of
-from suture.evidence.summary.training import batches_per_step
+from suture.evidence.summary.batches import batches_per_step
 from suture.probe.evidence.training import Fit, Optimiser
 from suture.proofs.training import with_loss_trend
 from suture.proofs.trial import Trial, Unproved

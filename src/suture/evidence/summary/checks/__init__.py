@@ -19,9 +19,9 @@ def of_run(processes: Sequence[Process]) -> tuple[Check, ...]:
 
 def _merged(found: list[Check]) -> tuple[Check, ...]:
     """These are one module's. Another's on the same line answer another question."""
-    measured = {(check.topic, check.location) for check in found if check.held is not None}
+    measured = {(x.topic, x.location, x.path) for x in found if x.held is not None}
     return tuple(
         check
         for check in dict.fromkeys(found)
-        if check.held is not None or (check.topic, check.location) not in measured
+        if check.held is not None or (check.topic, check.location, check.path) not in measured
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from suture.core.finding import Location
-from suture.evidence.loss_curves import Curve, curves
+from suture.evidence.loss_curves import Curve, curves, logged_as
 from suture.evidence.loss_signs import falling_term
 from suture.evidence.process import Process
 from suture.evidence.summary.types import Check, line_of
@@ -17,7 +17,8 @@ def checks(process: Process) -> Iterator[Check]:
     by_line: dict[Location | None, list[Curve]] = {}
     for curve in process.derived(curves):
         if curve.site is not None and curve.finite_values:
-            by_line.setdefault(line_of(curve.site), []).append(curve)
+            shown = logged_as(process, curve) or curve
+            by_line.setdefault(line_of(shown.site), []).append(curve)
     for line, found in by_line.items():
         if any(falling_term(process, curve) for curve in found):
             yield Check("loss", "has no floor", False, line)
