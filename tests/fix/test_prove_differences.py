@@ -81,7 +81,8 @@ def edited(text, changes):
             ["now ends if epoch > 12"],
         ),
         (TORCH, {"> 0": "< 0"}, ["of batch 1 is"]),
-        (TORCH, {"model.parameters()": GROUPS}, ["of batch 2 is"]),
+        (TORCH, {"model.parameters()": GROUPS}, ["1e-06 and 0.01, not at 0.01"]),
+        (TORCH, {"model.parameters()": GROUPS, "'lr': 1e-6": "'eps': 1"}, ["of batch 2 is"]),
         (TORCH, {"labels)": "labels, reduction='none').sum()"}, ["reduction", "of batch 1 is"]),
         (
             TORCH,
@@ -94,7 +95,7 @@ def edited(text, changes):
             ["rate is 0.5", "in 5 epochs", "evaluation of Sequential"],
         ),
     ],
-    ids=["file", "settings", "data", "break", "labels", "group", "sum", "class", "keras"],
+    ids=["file", "settings", "data", "break", "labels", "group", "update", "sum", "class", "keras"],
 )
 def test_each_change_is_listed_and_nothing_else(judge, script, changes, expected):
     texts = [each.text for each in judge(script, edited(script, changes)).differences]

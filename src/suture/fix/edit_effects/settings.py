@@ -1,4 +1,4 @@
-"""How two runs differ in the settings of their layers and of their schedules."""
+"""How two runs differ in the settings of their layers, parameter groups and schedules."""
 
 from __future__ import annotations
 
@@ -6,16 +6,23 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 
+from suture.core.phrases import listing
 from suture.evidence.facets import Difference, Direction, Facet
 from suture.evidence.facets.difference import Runs, at, changed_settings
+from suture.evidence.facets.weight_differences import paired_optimisers
+from suture.evidence.process import Process
+from suture.evidence.summary.training import trained
+from suture.evidence.summary.types import line_of
 from suture.probe.evidence.dataflow import Layer
 from suture.probe.evidence.schedules import ScheduleCurve, ScheduleMade
+from suture.probe.evidence.stream import Site
 
 _TOLERANCE = 1e-6
 
 
 def differences(runs: Runs) -> Iterator[Difference]:
     yield from _layers(runs)
+    yield from _groups(runs)
     yield from _schedules(runs)
     yield from _formulas(runs)
 
@@ -43,6 +50,23 @@ def _numbers(layer: Layer) -> dict[str, float]:
         return {}
     options = layer.options.items()
     return {name: x for name, x in options if type(x) in (int, float) and name != "seed"}
+
+
+def _groups(runs: Runs) -> Iterator[Difference]:
+    """The facets compare only an optimiser's highest rate."""
+    for old, new in paired_optimisers(runs).pairs:
+        was, now = _first_rates(runs.before, old.site), _first_rates(runs.after, new.site)
+        if was and now and was != now and len(was + now) > 2:
+            rates = f"{listing(now, len(now))}, not at {listing(was, len(was))}"
+            text = f"the parameter groups of {new.kind}{at(new.site)} start at a rate of {rates}"
+            yield Difference(Facet.RATE, Direction.CHANGED, text)
+
+
+def _first_rates(process: Process, optimiser: Site | None) -> list[str]:
+    """Each once, since groups that differ only in their weight decay share a rate."""
+    own = (each for each in trained(process) if each.location == line_of(optimiser))
+    rates = {rate.first for each in own for rate in each.group_rates or (each.rate,) if rate}
+    return [f"{rate:.4g}" for rate in sorted(rates)]
 
 
 def _schedules(runs: Runs) -> Iterator[Difference]:
