@@ -715,3 +715,36 @@ def test_the_edit_of_a_keras_script_is_only_suggested(mend, words, text):
 
     assert not (mended.outcome.diagnosis.faults or mended.outcome.proved), str(mended)
     assert any(words in step.verdict for step in mended.outcome.suggested), str(mended)
+
+
+NAMED = """
+import keras
+import numpy as np
+
+x = np.random.default_rng(0).normal(size=(32, 3))
+model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(1, "relu", name="{}")])
+model.compile("sgd", "mse")
+model.fit(x, x[:, :1], verbose=0)
+"""
+
+
+def test_a_layer_that_is_named_after_its_meaning_stays(check_suggested, check_written):
+    check_suggested(NAMED.format("rainfall"), 'you named this layer "rainfall"')
+    check_written(NAMED.format("output_1"), 'Dense(1, name="output_1")')
+
+
+def test_models_that_hand_on_their_weights_may_need_one_optimiser(check_suggested):
+    program = """
+import keras
+import numpy as np
+
+x, weights = np.eye(4), None
+optimiser = keras.optimizers.Adam()
+for part in range(2):
+    model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(1)])
+    model.set_weights(weights or model.get_weights())
+    model.compile(optimiser, "mse")
+    print(model.fit(x, x[0], verbose=0).epoch)
+    weights = model.get_weights()
+"""
+    check_suggested(program, "from model to model")

@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from suture.fix.scores import check_finite, check_no_worse, gap, has_improved
+from suture.fix.scores import check_as_good, check_finite, check_no_worse, gap, has_improved
 from suture.proofs.trial import Unproved
 
 
@@ -36,6 +36,35 @@ def test_a_worse_score_is_named(before, after, words):
 )
 def test_other_differences_pass(before, after, growth):
     assert check_no_worse(before, after, growth) is None
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("accuracy 0.93", "accuracy 0.90"),
+        ("accuracy 97%", "accuracy 95%"),
+        ("mae 0.40", "mae 0.55"),
+        ("val_loss 0.55", "val_loss 0.80"),
+        ("loss 0.4", "loss 1.5"),
+    ],
+)
+def test_whole_runs_are_compared_more_closely(before, after):
+    with pytest.raises(Unproved, match="goes from"):
+        check_as_good(before, after, first_loss=2.0)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "first_loss"),
+    [
+        ("accuracy 0.93", "accuracy 0.92", 2.0),
+        ("test loss 0.02", "test loss 0.06", 2.0),
+        ("loss 0.2", "loss 0.6", 2.0),
+        ("test loss 0.2", "test loss 1.9", None),
+        ("reward -3.0", "reward -3.1", 2.0),
+    ],
+)
+def test_a_small_difference_between_whole_runs_passes(before, after, first_loss):
+    assert check_as_good(before, after, first_loss) is None
 
 
 def test_only_a_new_nan_counts():

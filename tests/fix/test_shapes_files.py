@@ -141,6 +141,12 @@ ORDINARY = {
 }
 # Each has a program, a change to it, and words of the reason for which it is then left alone.
 OTHERS = {
+    "errors that cancel": (
+        SNAPSHOT,
+        "val_loss = result",
+        "residual = Y - result * model(X)\n        val_loss = torch.mean(residual).item()",
+        "errors that cancel",
+    ),
     "an accuracy is minimised": (SNAPSHOT, "val_loss", "val_acc", "and not the worst"),
     "a limit of the last epoch": (SNAPSHOT, '{"model"', '{"limit": limit, "model"', "has `limit`"),
     "a weight that each epoch raises": (

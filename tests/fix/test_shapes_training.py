@@ -235,6 +235,18 @@ ORDINARY = {
 }
 # Each has a program, a change to it, and words of the reason for which it is then left alone.
 OTHERS = {
+    "the dropout is a sensor that fails": (
+        OWN_DROPOUT.replace("class Net", "OUTAGE = 0.1\nclass Net"),
+        "x.relu(), 0.1",
+        "x.relu(), p=OUTAGE",
+        "there in evaluation too",
+    ),
+    "weights are rebuilt from all gradients": (
+        NO_STEP.replace("    opt.zero_grad()\n", ""),
+        "    loss.backward()\n",
+        "    loss.backward()\n    model.bias.data.zero_()\n    opt.step()\n",
+        "all gradients so far",
+    ),
     "the skip path would pass it too": (
         DISCARDED,
         "self.head(hidden)",

@@ -158,6 +158,12 @@ ORDINARY = {
 END, LAST_LINE = "pass  # END", "scores.argmax(1).shape"
 # Each has a program, a change to it, and words of the reason for which it is then left alone.
 OTHERS = {
+    "a fit down to the last digit": (
+        DOUBLES.replace("fit(", "for round in range(100):\n    fit("),
+        "torch.randn(32, 1)",
+        "torch.tensor(x.tolist()).sum(1, keepdim=True) * 10",
+        "float32's rounding",
+    ),
     "a spectrum": (DOUBLES, "rng.normal(size=(32, 4))", "np.fft.fft(np.eye(32, 4))", "imaginary"),
     "shares in an array of integers": (WHOLE_LABELS, "hits > 1", "hits / 3", "cut off by mistake"),
     "ids computed as floats": (STORED_IDS, "numpy(stored)", "numpy(stored % 8)", "lost digits"),

@@ -7,6 +7,7 @@ changes one needs a training that got better.
 from __future__ import annotations
 
 import ast
+import math
 import re
 from collections.abc import Iterator, Sequence
 from statistics import fmean
@@ -17,6 +18,7 @@ from suture.evidence.process import Process
 from suture.fix import scores
 from suture.fix.proposal import Proposal
 from suture.probe.evidence.training import Losses
+from suture.proofs.training import losses
 from suture.proofs.trial import Unproved
 from suture.rules.saving.helpers.lost_state import Provenance
 from suture.runner.trials import Attempt
@@ -67,7 +69,11 @@ def check_alone(proposals: Sequence[Proposal], before: str, after: str) -> None:
 def check_against(proposals: Sequence[Proposal], first: Attempt, last: Attempt) -> None:
     """Raises Unproved by the outputs of two runs that both got to their end."""
     before, after = first.ending.output, last.ending.output
-    scores.check_no_worse(before, after, max(map(scores.growth_of_loss, proposals)))
+    loss_growth = max(map(scores.growth_of_loss, proposals))
+    scores.check_no_worse(before, after, loss_growth)
+    if not last.shortened:
+        first_loss = next(iter(losses(first.process).values()), None)
+        scores.check_as_good(before, after, first_loss if loss_growth < math.inf else None)
     if any(map(_voids_the_results, proposals)):
         return
     # A training that got better gives other results. Any other score accounts only for itself.

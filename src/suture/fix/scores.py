@@ -10,7 +10,7 @@ import itertools
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from suture.core.facets import Facet
 from suture.fix.proposal import Proposal
@@ -32,6 +32,11 @@ _OF_ANOTHER_MODEL = re.compile(r"base|before|chance|untrained|random|naive|initi
 _BETTER = 0.95
 _GROWTH_WITH_OTHER_STEPS = 8.0  # of a loss: a right training may be slower, or have more noise
 _NEGLIGIBLE = 0.01
+# Two whole runs differ less by chance than two that were cut after a few steps.
+_GROWTH_IN_FULL, _FALL_IN_FULL = 1.15, 0.99
+# The share of a loss's fall that an edit may give up. Dropout raises only a training loss.
+_LOST_IF_HELD_OUT, _LOST_IN_TRAINING = 0.05, 0.5
+_HELD_OUT = re.compile(r"\b(val|valid\w*|test|eval\w*|held|holdout|dev)\b")
 _OF_THE_STEPS = (Facet.STALE, Facet.ACCUMULATION, Facet.RATE, Facet.TRAINING_MODES)
 
 
@@ -58,9 +63,7 @@ def check_finite(before: str, after: str) -> None:
 
 def check_no_worse(before: str, after: str, loss_growth: float = _GROWTH) -> None:
     """Raises Unproved by the last value of each score in the outputs of two runs."""
-    old, new = _scores(before), _scores(after)
-    for key in (key for key in old if key in new):
-        name, was, now = key[1], old[key][-1], new[key][-1]
+    for _, name, was, now in _last_values(before, after):
         if name in _SUCCESSES:
             is_worse = not now >= _FALL * was - _NEGLIGIBLE and was > 0
         else:
@@ -68,14 +71,37 @@ def check_no_worse(before: str, after: str, loss_growth: float = _GROWTH) -> Non
             is_comparable = was >= 0 and growth < math.inf
             is_worse = is_comparable and not now <= growth * (was + _NEGLIGIBLE)
         if is_worse:
-            raise Unproved(f"the {name} that the script prints goes from {was:g} to {now:g}")
+            raise _worse(name, was, now)
+
+
+def check_as_good(before: str, after: str, first_loss: float | None) -> None:
+    """The closer test, for two whole runs. Without `first_loss`, losses are not compared."""
+    for words, name, was, now in _last_values(before, after):
+        if name in _SUCCESSES:
+            is_worse = was > 0 and now < _FALL_IN_FULL * was - _NEGLIGIBLE
+        else:
+            is_worse = was >= 0 and now > _GROWTH_IN_FULL * was + _NEGLIGIBLE
+        if name in _LOSSES:
+            share = _LOST_IF_HELD_OUT if _HELD_OUT.search(words) else _LOST_IN_TRAINING
+            is_worse &= first_loss is not None and now - was > share * (first_loss - was)
+        if is_worse:
+            raise _worse(name, was, now)
+
+
+def _worse(name: str, was: float, now: float) -> Unproved:
+    return Unproved(f"the {name} that the script prints goes from {was:g} to {now:g}")
+
+
+def _last_values(before: str, after: str) -> Iterator[tuple[str, str, float, float]]:
+    """For each score that both print: the words before it, its name, and its two values."""
+    old, new = _scores(before), _scores(after)
+    return ((*key, old[key][-1], new[key][-1]) for key in old if key in new)
 
 
 def has_improved(before: str, after: str) -> bool:
     """Whether any score is clearly better."""
-    old, new = _scores(before), _scores(after)
-    pairs = ((key[1], old[key][-1], new[key][-1]) for key in old if key in new)
-    ordered = ((was, now) if name in _SUCCESSES else (now, was) for name, was, now in pairs)
+    pairs = _last_values(before, after)
+    ordered = ((was, now) if name in _SUCCESSES else (now, was) for _, name, was, now in pairs)
     return any(math.isfinite(low) and not low >= _BETTER * high for low, high in ordered)
 
 

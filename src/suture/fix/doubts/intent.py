@@ -12,7 +12,7 @@ from suture.evidence.facets import facets
 from suture.evidence.facets.identity import Identities
 from suture.fix.proposal import Proposal
 from suture.source.files import Source, span
-from suture.source.syntax import dotted_name, is_stored, names_in, scope_of, statement_at
+from suture.source.syntax import dotted_name, is_stored, last_name, names_in, scope_of, statement_at
 
 _DELIBERATE = (
     r"on purpose|deliberate|intention|by design|must (not|stay)|do(n't| not) (change|remove)"
@@ -30,6 +30,14 @@ _NOT_TRAINED = re.compile(
     re.IGNORECASE,
 )
 _PRETRAINED = re.compile(r"pretrain|backbone|extractor", re.IGNORECASE)
+# Names that only say what kind of layer it is, or where it stands.
+_PLAIN_NAME = re.compile(
+    r"(out(put)?s?|pred(iction)?s?|logits?|prob(abilitie)?s?|scores?|head|top|final|last|layer|main"
+    r"|class(es|ifier|ification)?|regress(or|ion)|dense|fc|linear|softmax|sigmoid|act(ivation)?"
+    r"|[\d_ /-])*",
+    re.IGNORECASE,
+)
+_OUTPUT_LAYERS = ("Dense", "Activation", "Conv1D", "Conv2D", "Conv3D", "ReLU", "Softmax")
 _WEIGHTS_OF_A_LAYER = re.compile(r"(weight|bias)(_\w+)?|kernel|get_weights")
 
 
@@ -37,6 +45,8 @@ def doubts(proposal: Proposal) -> Iterator[str]:
     if proposal.subject == "api":
         return
     yield from _comments(proposal)
+    if proposal.decides_the_computation and proposal.subject == "losses":
+        yield from _named_layers(proposal)
     if proposal.may_change(Facet.TRAINED, Direction.GAINED):
         yield from _woken_weights(proposal)
     if proposal.has_changed(Facet.TRAINED) and proposal.before.derived(facets).trained:
@@ -58,6 +68,19 @@ def _comments(proposal: Proposal) -> Iterator[str]:
         for line in [*lines, above if above.lstrip().startswith("#") else ""]:
             if comment := re.search(rf"#.*\b({words})", line, re.IGNORECASE):
                 yield f'a comment there says "{comment[1]}", so the fault may lie elsewhere'
+
+
+def _named_layers(proposal: Proposal) -> Iterator[str]:
+    """A layer that is named after what it predicts may have the right width and activation."""
+    for source, edit in proposal.edits:
+        at = edit.location.line, edit.location.column
+        for call in source.nodes(ast.Call):
+            name = next((each.value for each in call.keywords if each.arg == "name"), None)
+            if not (isinstance(name, ast.Constant) and last_name(call) in _OUTPUT_LAYERS):
+                continue
+            is_edited, text = span(call)[:2] <= at <= span(call)[2:], str(name.value)
+            if is_edited and not _PLAIN_NAME.fullmatch(text):
+                yield f'you named this layer "{text}", so it may be right and the labels wrong'
 
 
 def _woken_weights(proposal: Proposal) -> Iterator[str]:

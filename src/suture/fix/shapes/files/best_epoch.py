@@ -48,6 +48,8 @@ def criterion(program: Program, source: Source, test: ast.expr, loop: Node) -> I
         text = f"`{ast.unparse(node)}` ({program.where(source, node)})"
         if (low, high) != (falls, not falls):
             yield f"nothing shows that {text} keeps the best epoch, and not the worst"
+        for owner, part in parts:
+            yield from program.none_of(_signed_means(program, owner, part), "errors that cancel")
         score = set(ast.walk(left))
         for owner, variable in _drifting(program, *loop):
             if _enters(program, (owner, variable), score, test):
@@ -62,6 +64,16 @@ def _parts_of(program: Program, source: Source, score: ast.expr) -> list[Node]:
         for owner, store in program.behind(source, read):
             parts += [(owner, store), (owner, stored_value(owner, store))]
     return parts
+
+
+def _signed_means(program: Program, source: Source, score: ast.AST) -> Iterator[Node]:
+    """Means and sums of a difference. The lowest is that of the epoch that predicts far too low."""
+    for owner, node in program.reached(source, score):
+        if isinstance(node, ast.Call) and last_name(node) in ("mean", "sum", "reduce_mean"):
+            operands = [getattr(node.func, "value", node), *node.args[:1]]
+            values = (assigned_value(owner, each) for each in operands)
+            if any(isinstance(getattr(each, "op", None), ast.Sub) for each in values):
+                yield owner, node
 
 
 def _drifting(program: Program, source: Source, loop: ast.AST) -> list[Node]:

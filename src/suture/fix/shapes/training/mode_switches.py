@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections import Counter
 from collections.abc import Iterator
 
@@ -22,6 +23,7 @@ from suture.source.files import Source, span
 from suture.source.loops import ancestors_in_scope, loops_around
 from suture.source.names import qualified_name
 from suture.source.syntax import (
+    call_argument,
     enclosing,
     function_name,
     is_of_self,
@@ -35,6 +37,7 @@ from suture.source.syntax import (
 from suture.source.use_def import Via, name_definitions
 
 _OF_A_SETUP = {"parameters", "named_parameters", "requires_grad_", "apply", "modules", "to"}
+_DROPOUT_RATE = re.compile(r"drop|(^|\.)(p|dp|dr|prob|rate|ratio)\d*$", re.IGNORECASE)
 
 
 def doubts_of_training(proposal: Proposal) -> Iterator[str]:
@@ -75,8 +78,16 @@ def doubts_of_dropout(proposal: Proposal) -> Iterator[str]:
         for call in (node for node in own_nodes(statement) if "dropout" in last_name(node)):
             if isinstance(call, ast.Call) and call.args and _is_an_input(source, call.args[0]):
                 yield program.counts_on(source, call, "hiding a part of the input in evaluation")
+            rate = call_argument(call, "p", 1) if isinstance(call, ast.Call) else None
+            if rate is not None and not _is_a_dropout_rate(rate):
+                yield program.counts_on(source, rate, "noise that is there in evaluation too")
     if program.process.derived(intent.is_adversarial):
         yield "networks train against each other, and a generator's dropout may be its noise"
+
+
+def _is_a_dropout_rate(rate: ast.expr) -> bool:
+    """A number, or a name that speaks of dropout or of nothing, unlike `packet_loss`."""
+    return isinstance(rate, ast.Constant) or bool(_DROPOUT_RATE.search(ast.unparse(rate)))
 
 
 def _is_an_input(source: Source, value: ast.AST) -> bool:

@@ -154,6 +154,9 @@ def doubts_of_a_new_optimiser(proposal: Proposal) -> Iterator[str]:
         if ast.dump(statement) == ast.dump(made.statement):
             yield from _side_effects(program, source, statement)
     yield from _only_the_last_model(old)
+    for source, call in old.calls("set_weights", "load_weights"):
+        if run_order.loops_repeating(old, source, call):
+            yield old.counts_on(source, call, "one training that goes on from model to model")
 
 
 def _only_the_last_model(program: Program) -> Iterator[str]:

@@ -67,6 +67,7 @@ def doubts(proposal: Proposal) -> Iterator[str]:
             yield from _after_the_step(program, source, statement)
         else:
             yield from _skipped_steps(program, source, statement)
+            yield from _before_the_step(program, source, statement)
         if isinstance(details, WrongOrder):
             yield from _other_batches_in_a_step(program, details, source, statement)
     yield from _idle(program)
@@ -229,13 +230,27 @@ def _after_the_step(program: RepairedProgram, source: Source, step: ast.Expr) ->
     later = later[: (cycle_of(program, source, later) + "b").index("b")]
     for owner, node in program.reached(source, *later):
         name = last_name(node) if isinstance(node, ast.Call) else ""
-        is_set = is_stored(node) and getattr(node, "attr", "") in ("data", "weight")
-        is_write = is_set or is_in_place(name) or name in _SETS_WEIGHTS
-        if is_write and not _BEFORE_A_STEP.fullmatch(name):
+        if _may_write_weights(node):
             if not _AFTER_A_STEP.search(ast.unparse(getattr(node, "func", node))):
                 yield program.counts_on(owner, node, "coming before the step")
         elif _BEFORE_A_STEP.fullmatch(name) or (isinstance(node, ast.Continue) and owner is source):
             yield program.counts_on(owner, node, "coming before the step")
+
+
+def _before_the_step(program: RepairedProgram, source: Source, placed: ast.Expr) -> Iterator[str]:
+    """Code that sets weights between the pass and the step is an update rule of its own."""
+    block = block_of(source, placed)
+    for between in re.finditer(r"b(-+)s", cycle_of(program, source, block)):
+        for owner, node in program.reached(source, *block[between.start(1) : between.end(1)]):
+            if _may_write_weights(node):
+                yield program.counts_on(owner, node, "the sum of all gradients so far")
+
+
+def _may_write_weights(node: ast.AST) -> bool:
+    name = last_name(node) if isinstance(node, ast.Call) else ""
+    is_set = is_stored(node) and getattr(node, "attr", "") in ("data", "weight")
+    is_write = is_set or is_in_place(name) or name in _SETS_WEIGHTS
+    return is_write and not _BEFORE_A_STEP.fullmatch(name)
 
 
 def _other_batches_in_a_step(

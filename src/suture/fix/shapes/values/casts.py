@@ -27,11 +27,13 @@ from suture.fix.shapes.values.use_kinds import (
 )
 from suture.fix.shapes.writes import is_in_place
 from suture.probe.evidence.dataflow import Node
+from suture.proofs.training import losses
 from suture.source.syntax import last_name, statement_of
 from suture.source.uses import LOOPED
 
 _TINY = 1e-15  # below this, a square is lost in float32
 _NARROW = 1e-3  # values within this share of their size keep only four digits of their differences
+_AT_ROUNDING = 1e-12  # a squared error this far below its start has six digits behind it
 _CASTS = ("float", "double", "cast", "to", "<host>", "astensor", "tensor")
 # A rounding error stays as small as it is in these, which is not so in a difference or a test.
 _STABLE = {"mul", "div", "relu", "tanh", "sigmoid", "abs", "sqrt", "matmul", "mm", "bmm", "mean"}
@@ -74,6 +76,9 @@ def same_numbers(edited: EditedTensors) -> Iterator[str]:
     replaced = 1 if proposal.removed & {"float64", "double"} else 0
     if sum(len(_DOUBLES.findall(text)) for text in texts) > replaced:
         yield "the program asks for float64, so the model may be meant to have it too"
+    curve = list(losses(proposal.last).values())
+    if curve and 0 <= curve[-1] < _AT_ROUNDING * curve[0]:
+        yield f"the loss ends at {curve[-1]:.2g}, where float32's rounding may be what limits it"
     yield from _each_user(edited, casts, _is_stable, "the digits that the cast drops")
 
 
