@@ -748,3 +748,16 @@ for part in range(2):
     weights = model.get_weights()
 """
     check_suggested(program, "from model to model")
+
+
+def test_labels_that_leave_out_most_classes_may_be_a_wrong_column(check_suggested):
+    program = """
+import keras
+import numpy as np
+
+x = np.random.default_rng(0).normal(size=(32, 3))
+model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(6, "softmax")])
+model.compile("sgd", "categorical_crossentropy")
+model.fit(x, (x[:, 0] > 0).astype(int), verbose=0)
+"""
+    check_suggested(program, "the ids of 6 classes")

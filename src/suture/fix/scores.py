@@ -33,7 +33,7 @@ _BETTER = 0.95
 _GROWTH_WITH_OTHER_STEPS = 8.0  # of a loss: a right training may be slower, or have more noise
 _NEGLIGIBLE = 0.01
 # Two whole runs differ less by chance than two that were cut after a few steps.
-_GROWTH_IN_FULL, _FALL_IN_FULL = 1.15, 0.99
+_GROWTH_IN_FULL, _FALL_IN_FULL = 1.15, 0.98
 # The share of a loss's fall that an edit may give up. Dropout raises only a training loss.
 _LOST_IF_HELD_OUT, _LOST_IN_TRAINING = 0.05, 0.5
 _HELD_OUT = re.compile(r"\b(val|valid\w*|test|eval\w*|held|holdout|dev)\b")
@@ -42,6 +42,14 @@ _OF_THE_STEPS = (Facet.STALE, Facet.ACCUMULATION, Facet.RATE, Facet.TRAINING_MOD
 
 def has_scores(output: str) -> bool:
     return bool(_scores(output))
+
+
+def has_held_out_score(output: str) -> bool:
+    """A bare "loss" is that of training. A bare "accuracy" or "error" is taken for a test's."""
+    return any(
+        _HELD_OUT.search(words) or (name not in _LOSSES and "train" not in words)
+        for words, name in _scores(output)
+    )
 
 
 def growth_of_loss(proposal: Proposal) -> float:

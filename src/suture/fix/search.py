@@ -28,6 +28,7 @@ from suture.fix import (
     same_losses,
     shapes,
     side_effects,
+    unmeasured,
     verdicts,
     whole_runs,
 )
@@ -314,6 +315,7 @@ class Search:
         proposals = [_proposal(link, last) for link in chain]
         output = last.attempt.ending.output
         printed.check_alone(proposals, chain[0].before.attempt.ending.output, output)
+        unmeasured.check(proposals, output)
         ran = list(itertools.dropwhile(lambda link: not link.before.attempt.finished, chain))
         # The repair of a leak rightly lowers a score.
         may_fall = any(link.step.finding.rule in shapes.MAY_LOWER_SCORES for link in ran)

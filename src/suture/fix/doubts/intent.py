@@ -45,7 +45,7 @@ def doubts(proposal: Proposal) -> Iterator[str]:
     if proposal.subject == "api":
         return
     yield from _comments(proposal)
-    if proposal.decides_the_computation and proposal.subject == "losses":
+    if proposal.subject == "losses" and proposal.finding.rule != "logits-mixup":
         yield from _named_layers(proposal)
     if proposal.may_change(Facet.TRAINED, Direction.GAINED):
         yield from _woken_weights(proposal)

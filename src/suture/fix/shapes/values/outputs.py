@@ -153,6 +153,10 @@ def readers_suit_the_output(edited: EditedTensors) -> Iterator[str]:
             yield edited.counts_on(use, f"an output other than {output.meaning}")
     if objective.family == kinds.BINARY:
         yield from _labels_are_binary(edited, objective, output)
+    highest, width = objective.labels.high, objective.width or 0
+    is_made_sparse = edited.proposal.finding.rule == "label-format" and output.is_sparse
+    if is_made_sparse and highest is not None and 2 * highest < width:
+        yield f"the labels end at {highest:g}, so they may not be the ids of {width} classes"
     yield from _metrics_suit(edited, objective, output)
     yield from _one_purpose(edited)
 
