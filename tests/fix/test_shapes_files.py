@@ -141,6 +141,12 @@ ORDINARY = {
 }
 # Each has a program, a change to it, and words of the reason for which it is then left alone.
 OTHERS = {
+    "an accuracy is named as a loss": (
+        SNAPSHOT,
+        "val_loss = result",
+        "val_loss = result * np.mean(X.numpy() == X.numpy())",
+        "a high score being better",
+    ),
     "errors that cancel": (
         SNAPSHOT,
         "val_loss = result",

@@ -47,6 +47,11 @@ def test_a_training_loss_does_not_speak_for_it(check_suggested, text):
     check_suggested(START + text, "no validation or test score")
 
 
+def test_a_score_that_the_edit_does_not_reach_is_not_enough(check_suggested):
+    score = "print('validation error of the mean', NEW.std().item())\n"
+    check_suggested(START + NO_EVAL + score + SAVE, "that it prints shows that")
+
+
 @pytest.mark.parametrize("ending", ["", SCORE + SAVE], ids=["nothing saved", "a test score"])
 def test_it_is_written_with_a_score_or_with_nothing_at_stake(check_written, ending):
     check_written(START + NO_EVAL + ending, "model.eval()")

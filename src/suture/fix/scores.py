@@ -44,12 +44,13 @@ def has_scores(output: str) -> bool:
     return bool(_scores(output))
 
 
-def has_held_out_score(output: str) -> bool:
+def held_out_scores(output: str) -> list[list[float]]:
     """A bare "loss" is that of training. A bare "accuracy" or "error" is taken for a test's."""
-    return any(
-        _HELD_OUT.search(words) or (name not in _LOSSES and "train" not in words)
-        for words, name in _scores(output)
-    )
+    return [
+        values
+        for (words, name), values in _scores(output).items()
+        if _HELD_OUT.search(words) or (name not in _LOSSES and "train" not in words)
+    ]
 
 
 def growth_of_loss(proposal: Proposal) -> float:

@@ -315,7 +315,7 @@ class Search:
         proposals = [_proposal(link, last) for link in chain]
         output = last.attempt.ending.output
         printed.check_alone(proposals, chain[0].before.attempt.ending.output, output)
-        unmeasured.check(proposals, output)
+        unmeasured.check_alone(proposals, output)
         ran = list(itertools.dropwhile(lambda link: not link.before.attempt.finished, chain))
         # The repair of a leak rightly lowers a score.
         may_fall = any(link.step.finding.rule in shapes.MAY_LOWER_SCORES for link in ran)
@@ -327,6 +327,7 @@ class Search:
             first = self._runs.for_scores(first.draft)
         if first.attempt.finished and first.attempt.shortened == last.attempt.shortened:
             printed.check_against(proposals[-len(ran) :], first.attempt, last.attempt)
+            unmeasured.check_against(proposals[-len(ran) :], first.attempt.ending.output, output)
 
     def _check_plainly(self, last: State) -> None:
         """The last run is in a new interpreter: a plain one, or else a rehearsal."""

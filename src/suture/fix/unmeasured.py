@@ -27,20 +27,28 @@ _MAY_BE_MEANT = {
     "training-not-passed",
     "unreachable-targets",
 }
+_AT_STAKE = "that may change what the script saves"
 
 
-def check(proposals: Sequence[Proposal], output: str) -> None:
+def check_alone(proposals: Sequence[Proposal], output: str) -> None:
     """Raises Unproved. `output` is what the script prints with all the repairs."""
-    for proposal in proposals:
-        is_silent = proposal.finding.rule in _MAY_BE_MEANT and not proposal.finding.crash
-        saves = proposal.last.all(Saved) or has_other_files(proposal.last)
-        if not (is_silent and saves):
-            continue
-        if not scores.has_held_out_score(output):
-            raise Unproved(
-                "it may change what the script saves, and the script prints no validation or "
-                "test score that would show whether for the better"
-            )
+    for proposal in filter(_needs_a_score, proposals):
+        if not scores.held_out_scores(output):
+            raise Unproved(f"{_AT_STAKE}, and it prints no validation or test score to judge by")
         if proposal.finding.rule == "unreachable-targets" and proposal.removed & {"relu", "ReLU"}:
             # A score against these labels gets better even where the bound is meant.
             raise Unproved("the saved model would give negative values, which it now cannot")
+
+
+def check_against(proposals: Sequence[Proposal], before: str, after: str) -> None:
+    """Scores that stay just as they were measure something else than what the edit changes."""
+    rules = {proposal.finding.rule for proposal in filter(_needs_a_score, proposals)}
+    # A snapshot is picked by the scores, and does not change them.
+    is_measured = scores.held_out_scores(before) != scores.held_out_scores(after)
+    if rules - {"snapshot-not-copied"} and not is_measured:
+        raise Unproved(f"{_AT_STAKE}, and no validation or test score that it prints shows that")
+
+
+def _needs_a_score(proposal: Proposal) -> bool:
+    is_silent = proposal.finding.rule in _MAY_BE_MEANT and not proposal.finding.crash
+    return is_silent and bool(proposal.last.all(Saved) or has_other_files(proposal.last))

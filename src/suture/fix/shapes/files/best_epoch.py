@@ -50,6 +50,8 @@ def criterion(program: Program, source: Source, test: ast.expr, loop: Node) -> I
             yield f"nothing shows that {text} keeps the best epoch, and not the worst"
         for owner, part in parts:
             yield from program.none_of(_signed_means(program, owner, part), "errors that cancel")
+            if falls:
+                yield from program.none_of(_hits(program, owner, part), "a high score being better")
         score = set(ast.walk(left))
         for owner, variable in _drifting(program, *loop):
             if _enters(program, (owner, variable), score, test):
@@ -73,6 +75,16 @@ def _signed_means(program: Program, source: Source, score: ast.AST) -> Iterator[
             operands = [getattr(node.func, "value", node), *node.args[:1]]
             values = (assigned_value(owner, each) for each in operands)
             if any(isinstance(getattr(each, "op", None), ast.Sub) for each in values):
+                yield owner, node
+
+
+def _hits(program: Program, source: Source, score: ast.AST) -> Iterator[Node]:
+    """Predictions that are counted where they equal a label, if nothing makes an error of that."""
+    code = program.reached(source, score)
+    if not any(isinstance(node, (ast.Sub, ast.USub)) for _, node in code):
+        for owner, node in code:
+            is_equal = isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.Eq)
+            if is_equal and isinstance(owner.parents[node], (ast.Attribute, ast.Call)):
                 yield owner, node
 
 
