@@ -733,8 +733,7 @@ def test_a_layer_that_is_named_after_its_meaning_stays(check_suggested, check_wr
     check_written(NAMED.format("output_1"), 'Dense(1, name="output_1")')
 
 
-def test_models_that_hand_on_their_weights_may_need_one_optimiser(check_suggested):
-    program = """
+ROUNDS = """
 import keras
 import numpy as np
 
@@ -742,22 +741,32 @@ x, weights = np.eye(4), None
 optimiser = keras.optimizers.Adam()
 for part in range(2):
     model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(1)])
-    model.set_weights(weights or model.get_weights())
+    {}
     model.compile(optimiser, "mse")
     print(model.fit(x, x[0], verbose=0).epoch)
     weights = model.get_weights()
+{}
 """
-    check_suggested(program, "from model to model")
 
 
-def test_labels_that_leave_out_most_classes_may_be_a_wrong_column(check_suggested):
-    program = """
+def test_rounds_that_are_one_training_may_need_one_optimiser(check_suggested):
+    handed_on = ROUNDS.format("model.set_weights(weights or model.get_weights())", "")
+    check_suggested(handed_on, "from model to model")
+    check_suggested(ROUNDS.format("pass", "model.save('last.keras')"), "the last round")
+
+
+IDS = """
 import keras
 import numpy as np
 
 x = np.random.default_rng(0).normal(size=(32, 3))
+y = np.arange(32) % {}
 model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(6, "softmax")])
 model.compile("sgd", "categorical_crossentropy")
-model.fit(x, (x[:, 0] > 0).astype(int), verbose=0)
+model.fit(x, y, verbose=0)
 """
-    check_suggested(program, "the ids of 6 classes")
+
+
+def test_labels_may_be_meant_to_be_one_hot(check_suggested):
+    check_suggested(IDS.format(2), "the ids of 6 classes")
+    check_suggested(IDS.format(6) + "truth = np.argmax(y, -1)\n", "one-hot labels")

@@ -235,6 +235,7 @@ ORDINARY = {
 }
 # Each has a program, a change to it, and words of the reason for which it is then left alone.
 OTHERS = {
+    "a share to keep": (NO_TRAIN, "Dropout(0.2)", "Dropout(0.8)", "the share to keep"),
     "the dropout is a sensor that fails": (
         OWN_DROPOUT.replace("class Net", "OUTAGE = 0.1\nclass Net"),
         "x.relu(), 0.1",

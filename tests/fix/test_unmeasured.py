@@ -42,7 +42,11 @@ DUMP = "with open('weights.pkl', 'wb') as file:\n    pickle.dump(model.state_dic
 SCORE = "print(f'test loss {F.mse_loss(guess, NEW[:, :1]).item():.2f}')\n"
 
 
-@pytest.mark.parametrize("text", [NO_EVAL + SAVE, BROADCAST + DUMP], ids=["a mode", "a broadcast"])
+@pytest.mark.parametrize(
+    "text",
+    [NO_EVAL + SAVE, BROADCAST + DUMP, NO_EVAL + "print(guess, file=open('guess.txt', mode='w'))"],
+    ids=["a mode", "a broadcast", "predictions as text"],
+)
 def test_a_training_loss_does_not_speak_for_it(check_suggested, text):
     check_suggested(START + text, "no validation or test score")
 

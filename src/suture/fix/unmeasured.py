@@ -6,27 +6,36 @@ training loss does not tell, and no trial runs the code that will use the file.
 
 from __future__ import annotations
 
+import ast
+import re
 from collections.abc import Sequence
 
+from suture.evidence.other_files import files_that_ran
 from suture.evidence.saved_weights import has_other_files
 from suture.fix import scores
 from suture.fix.proposal import Proposal
+from suture.fix.shapes.call_graph import Code
 from suture.probe.evidence.saving import Saved
 from suture.proofs.trial import Unproved
+from suture.source.syntax import last_name
 
 _MAY_BE_MEANT = {
+    "batch-axis",
     "discarded-operation",
     "dropout-always-on",
     "inference-in-training-mode",
     "loss-broadcast",
     "loss-task",
-    "snapshot-not-copied",
     "stale-value",
     "swapped-arguments",
     "training-in-eval-mode",
     "training-not-passed",
     "unreachable-targets",
 }
+_WRITERS = re.compile(
+    r"save(txt|z|z_compressed|mat|_image)?|im(write|save)|dump|write_(text|bytes)|tofile"
+    r"|to_(csv|parquet|excel|pickle)"
+)
 _AT_STAKE = "that may change what the script saves"
 
 
@@ -42,13 +51,25 @@ def check_alone(proposals: Sequence[Proposal], output: str) -> None:
 
 def check_against(proposals: Sequence[Proposal], before: str, after: str) -> None:
     """Scores that stay just as they were measure something else than what the edit changes."""
-    rules = {proposal.finding.rule for proposal in filter(_needs_a_score, proposals)}
-    # A snapshot is picked by the scores, and does not change them.
     is_measured = scores.held_out_scores(before) != scores.held_out_scores(after)
-    if rules - {"snapshot-not-copied"} and not is_measured:
+    if any(map(_needs_a_score, proposals)) and not is_measured:
         raise Unproved(f"{_AT_STAKE}, and no validation or test score that it prints shows that")
 
 
 def _needs_a_score(proposal: Proposal) -> bool:
     is_silent = proposal.finding.rule in _MAY_BE_MEANT and not proposal.finding.crash
-    return is_silent and bool(proposal.last.all(Saved) or has_other_files(proposal.last))
+    return is_silent and _writes_a_file(proposal)
+
+
+def _writes_a_file(proposal: Proposal) -> bool:
+    """Predictions and tables are written in ways that the probe does not watch."""
+    if proposal.last.all(Saved) or has_other_files(proposal.last):
+        return True
+    calls = Code(proposal.last.derived(files_that_ran)).nodes(ast.Call)
+    return any(_WRITERS.fullmatch(last_name(call)) or _opens_to_write(call) for _, call in calls)
+
+
+def _opens_to_write(call: ast.Call) -> bool:
+    given = [*call.args, *(keyword.value for keyword in call.keywords)]
+    texts = (str(each.value) for each in given if isinstance(each, ast.Constant))
+    return last_name(call) == "open" and any(re.fullmatch(r"[wax][bt+]*", each) for each in texts)

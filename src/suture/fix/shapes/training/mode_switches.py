@@ -37,12 +37,14 @@ from suture.source.syntax import (
 from suture.source.use_def import Via, name_definitions
 
 _OF_A_SETUP = {"parameters", "named_parameters", "requires_grad_", "apply", "modules", "to"}
+_HEAVY = 0.65  # usual rates end at 0.6, and usual shares to keep begin at 0.7
 _DROPOUT_RATE = re.compile(r"drop|(^|\.)(p|dp|dr|prob|rate|ratio)\d*$", re.IGNORECASE)
 
 
 def doubts_of_training(proposal: Proposal) -> Iterator[str]:
     program = RepairedProgram(proposal)
     yield from other_effects(program)
+    yield from _heavy_dropout(program)
     yield from _undone_switches(program)
     models = {step.model for step in proposal.finding.details.steps}
     names = {proposal.before.layer_name(model) for model in models}
@@ -56,6 +58,14 @@ def doubts_of_training(proposal: Proposal) -> Iterator[str]:
             is_read = node.attr == "requires_grad" and isinstance(node.ctx, ast.Load)
             if (is_late or is_called) and not is_read:
                 yield program.counts_on(source, node, "a frozen part whose statistics stay")
+
+
+def _heavy_dropout(program: RepairedProgram) -> Iterator[str]:
+    """While a dropout was off, nothing showed that it was given the share to keep."""
+    for layer in program.process.layers.values():
+        rate = layer.options.get("p", layer.options.get("rate"))
+        if "Dropout" in layer.kind and isinstance(rate, float) and rate > _HEAVY:
+            yield f"a dropout would drop {rate:.0%} of its inputs, which may be the share to keep"
 
 
 def doubts_of_evaluation(proposal: Proposal) -> Iterator[str]:
@@ -119,6 +129,7 @@ def doubts_of_flag(proposal: Proposal) -> Iterator[str]:
     """A function that gets `training=True` must serve training alone."""
     program = RepairedProgram(proposal)
     yield from other_effects(program)
+    yield from _heavy_dropout(program)
     for source, statement in proposal.new_statements:
         function = scope_of(source, statement)
         if "True" in ast.unparse(statement) and not program.trains(source, function):

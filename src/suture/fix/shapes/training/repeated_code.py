@@ -23,7 +23,9 @@ from suture.source.uses import Node
 _AGAIN = "running only once"
 _SEEDS = re.compile(r".*seed.*|default_rng|RandomState|Random|random_state|PRNGKey|Generator")
 _CHANGES = re.compile(r"pop\w*|next|read(line)?|get_nowait|(partial_)?fit(_transform)?")
-_GIVES_A_RESULT = {"fit", "evaluate", "predict", "save", "save_weights", "export", "append"}
+_SAVES = {"save", "save_weights", "export"}
+_KEEPS = _SAVES | {"append"}
+_GIVES_A_RESULT = _KEEPS | {"fit", "evaluate", "predict"}
 _ORDERS = {"randperm", "permutation", "shuffle"}
 _DRAWS = re.compile(r"rand|choice|sample|normal$|uniform|integers|bernoulli|nomial|poisson|dropout")
 _NEW_VALUES = {"copy", "clone", "deepcopy", "array", "list", "dict", "sorted", "stack", "astype"}
@@ -171,6 +173,8 @@ def _only_the_last_model(program: Program) -> Iterator[str]:
             ]
             if not results:
                 yield f"each round of {program.where(owner, loop)} drops the model before it"
+            elif program.calls(*_SAVES) and _KEEPS.isdisjoint(map(last_name, results)):
+                yield f"only the model of the last round of {program.where(owner, loop)} is saved"
 
 
 def doubts_of_a_later_optimiser(proposal: Proposal) -> Iterator[str]:

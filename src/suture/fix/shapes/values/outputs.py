@@ -44,7 +44,15 @@ from suture.probe.evidence.losses import LossCall
 from suture.probe.evidence.stream import Site
 from suture.probe.evidence.training import Fit
 from suture.source.names import assigned_value
-from suture.source.syntax import enclosing, last_name, names_in, scope_of, statement_of
+from suture.source.syntax import (
+    call_argument,
+    enclosing,
+    last_name,
+    names_in,
+    receiver,
+    scope_of,
+    statement_of,
+)
 from suture.source.uses import CALLED, LOOPED, RETURNED, Node, Use
 
 VALUES = "values like its labels"
@@ -153,10 +161,8 @@ def readers_suit_the_output(edited: EditedTensors) -> Iterator[str]:
             yield edited.counts_on(use, f"an output other than {output.meaning}")
     if objective.family == kinds.BINARY:
         yield from _labels_are_binary(edited, objective, output)
-    highest, width = objective.labels.high, objective.width or 0
-    is_made_sparse = edited.proposal.finding.rule == "label-format" and output.is_sparse
-    if is_made_sparse and highest is not None and 2 * highest < width:
-        yield f"the labels end at {highest:g}, so they may not be the ids of {width} classes"
+    if edited.proposal.finding.rule == "label-format" and output.is_sparse:
+        yield from _labels_are_ids(edited, objective)
     yield from _metrics_suit(edited, objective, output)
     yield from _one_purpose(edited)
 
@@ -348,6 +354,18 @@ def _labels_are_binary(
     }
     if output.old == "softmax" and not output.axes and len(batches) > 1 and len(rare) == 1:
         yield "each batch has as many labels of 1, so the softmax may be meant over its rows"
+
+
+def _labels_are_ids(edited: EditedTensors, objective: Objective) -> Iterator[str]:
+    """They reach the upper classes, and no code reads them as one-hot rows."""
+    highest, width = objective.labels.high, objective.width or 0
+    if highest is not None and 2 * highest < width:
+        yield f"the labels end at {highest:g}, so they may not be the ids of {width} classes"
+    given = (call_argument(call, "y", 1) for _, call in edited.calls("fit", "evaluate"))
+    labels = {ast.unparse(each) for each in given if each is not None}
+    for source, call in edited.calls("argmax"):
+        if not labels.isdisjoint(map(ast.unparse, [receiver(call), *call.args[:1]])):
+            yield edited.has(source, call, "may count on one-hot labels")
 
 
 def _metrics_suit(edited: EditedTensors, objective: Objective, output: _Output) -> Iterator[str]:
