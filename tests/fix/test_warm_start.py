@@ -10,6 +10,8 @@ import pytest
 from support.environments import ENVIRONMENTS
 
 from suture.engine.settings import Settings
+from suture.probe.evidence.process import Started
+from suture.probe.evidence.trials import Shortened
 from suture.runner import target
 from suture.runner.headroom import Usage, has_room_for_two
 from suture.runner.trials import Trials
@@ -50,9 +52,13 @@ def run(trials, edited=None, **options):
 
 
 def evidence(attempt):
-    """Every record but the one that holds the process's id."""
+    """Every record but the one that holds the process's id, and without estimates of time."""
     records = (record for process in attempt.diagnosis.processes for record in process.records)
-    return [record for record in records if type(record).__name__ != "Started"]
+    return [
+        dataclasses.replace(record, whole_seconds=None) if isinstance(record, Shortened) else record
+        for record in records
+        if not isinstance(record, Started)
+    ]
 
 
 def check_same(cold, warm):
