@@ -53,7 +53,7 @@ def test_a_training_loss_does_not_speak_for_it(check_suggested, text):
 
 def test_a_score_that_the_edit_does_not_reach_is_not_enough(check_suggested):
     score = "print('validation error of the mean', NEW.std().item())\n"
-    check_suggested(START + NO_EVAL + score + SAVE, "that it prints shows that")
+    check_suggested(START + NO_EVAL + score + SAVE, "that it prints shows it")
 
 
 @pytest.mark.parametrize("ending", ["", SCORE + SAVE], ids=["nothing saved", "a test score"])

@@ -44,12 +44,13 @@ def has_scores(output: str) -> bool:
     return bool(_scores(output))
 
 
-def held_out_scores(output: str) -> list[list[float]]:
-    """A bare "loss" is that of training. A bare "accuracy" or "error" is taken for a test's."""
+def held_out_scores(output: str, with_bare_losses: bool) -> list[list[float]]:
+    """A bare "accuracy" or "error" is taken for a test's. A bare "loss" is usually training's."""
     return [
         values
         for (words, name), values in _scores(output).items()
-        if _HELD_OUT.search(words) or (name not in _LOSSES and "train" not in words)
+        if _HELD_OUT.search(words)
+        or ("train" not in words and (with_bare_losses or name not in _LOSSES))
     ]
 
 

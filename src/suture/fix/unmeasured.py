@@ -42,7 +42,7 @@ _AT_STAKE = "that may change what the script saves"
 def check_alone(proposals: Sequence[Proposal], output: str) -> None:
     """Raises Unproved. `output` is what the script prints with all the repairs."""
     for proposal in filter(_needs_a_score, proposals):
-        if not scores.held_out_scores(output):
+        if not _judging_scores(proposal, output):
             raise Unproved(f"{_AT_STAKE}, and it prints no validation or test score to judge by")
         if proposal.finding.rule == "unreachable-targets" and proposal.removed & {"relu", "ReLU"}:
             # A score against these labels gets better even where the bound is meant.
@@ -50,10 +50,15 @@ def check_alone(proposals: Sequence[Proposal], output: str) -> None:
 
 
 def check_against(proposals: Sequence[Proposal], before: str, after: str) -> None:
-    """Scores that stay just as they were measure something else than what the edit changes."""
-    is_measured = scores.held_out_scores(before) != scores.held_out_scores(after)
-    if any(map(_needs_a_score, proposals)) and not is_measured:
-        raise Unproved(f"{_AT_STAKE}, and no validation or test score that it prints shows that")
+    """Scores that stay just as they were measure something other than what the edit changes."""
+    for proposal in filter(_needs_a_score, proposals):
+        if _judging_scores(proposal, before) == _judging_scores(proposal, after):
+            raise Unproved(f"{_AT_STAKE}, and no validation or test score that it prints shows it")
+
+
+def _judging_scores(proposal: Proposal, output: str) -> list[list[float]]:
+    """A loss that a new `eval()` moves is one of evaluation, whatever the script calls it."""
+    return scores.held_out_scores(output, proposal.finding.rule == "inference-in-training-mode")
 
 
 def _needs_a_score(proposal: Proposal) -> bool:
