@@ -145,8 +145,11 @@ def test_a_crash_that_follows_from_the_cut_is_no_alarm(rehearse, ending):
         "        late = model\nlate.eval()",
         "def train():\n    while True:\n        step()\n        if steps in {600}:\n"
         "            return [1]\nresult = train()\nprint(result[0])",
+        "for n in range(1000):\n    step()\n    if steps == 600:\n        import re\nprint(re.I)",
+        "while steps < 1000:\n    step()\n    if steps == 600:\n        def report():\n"
+        "            pass\ndef finish():\n    report()\nfinish()",
     ],
-    ids=["unset", "none", "no result"],
+    ids=["unset", "none", "no result", "import", "def"],
 )
 def test_a_value_that_a_later_iteration_gives_is_no_alarm(rehearse, program):
     watched = rehearse(TORCH + program)
@@ -156,8 +159,13 @@ def test_a_value_that_a_later_iteration_gives_is_no_alarm(rehearse, program):
 
 @pytest.mark.parametrize(
     "ending",
-    ["print(evalute(model))", "if not steps:\n    late = 1\nprint(late)"],
-    ids=["misspelled", "set after the loop"],
+    [
+        "print(evalute(model))",
+        "if not steps:\n    late = 1\nprint(late)",
+        "report()\ndef report():\n    pass",
+        "def test():\n    score = 1\ntest()\nprint(score)",
+    ],
+    ids=["misspelled", "set after the loop", "defined after its use", "local to a function"],
 )
 def test_a_name_that_no_iteration_sets_is_an_error(rehearse, ending):
     loop = "for n in range(1000):\n    step()\n    if steps == 600:\n        other = n\n"
