@@ -49,10 +49,13 @@ class Identities:
         site: Callable[[T], Site | None],
         *keys: Callable[[T, Origin], Hashable],
     ) -> Pairing[T]:
-        """Try each key in turn. Items that share one are paired in order, if they are as many."""
+        """Try each key in turn. Items that share one are paired in order, if they are as many.
+
+        Without keys, those from the same statements are paired, and then the rest.
+        """
         pairs: list[tuple[T, T]] = []
         lost, gained = list(old), list(new)
-        for key in keys:
+        for key in keys or (lambda item, origin: origin, lambda item, origin: None):
             groups: dict[Hashable, tuple[list[T], list[T]]] = defaultdict(lambda: ([], []))
             for item in lost:
                 groups[key(item, self.origin(site(item), is_after=False))][0].append(item)

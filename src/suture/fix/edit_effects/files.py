@@ -36,11 +36,7 @@ def differences(runs: Runs) -> Iterator[Difference]:
 def _conditions(runs: Runs) -> Iterator[Difference]:
     """A save that the rehearsal now has to be forced into may never happen in a full run."""
     pairing = runs.identities.pair(
-        runs.before.all(Forced),
-        runs.after.all(Forced),
-        lambda forced: forced.site,
-        lambda forced, origin: origin,
-        lambda forced, origin: None,
+        runs.before.all(Forced), runs.after.all(Forced), lambda forced: forced.site
     )
     if not runs.old.finished:
         return

@@ -81,11 +81,7 @@ def _paired_values(runs: Runs) -> Iterator[_Values]:
     cuts = [*runs.before.all(Shortened), *runs.after.all(Shortened)]
     batches = FEWEST_STEPS if any(cut.out_of_time for cut in cuts) else STEPS
     pairing = runs.identities.pair(
-        runs.before.derived(curves),
-        runs.after.derived(curves),
-        lambda curve: curve.site,
-        lambda curve, origin: origin,
-        lambda curve, origin: None,
+        runs.before.derived(curves), runs.after.derived(curves), lambda curve: curve.site
     )
     for old, new in sorted(pairing.pairs, key=lambda pair: pair[0].series):
         earlier = dict(zip(old.steps, old.values, strict=True))

@@ -98,11 +98,7 @@ def _title(made: ScheduleMade) -> str:
 
 def _formulas(runs: Runs) -> Iterator[Difference]:
     pairing = runs.identities.pair(
-        runs.before.all(ScheduleCurve),
-        runs.after.all(ScheduleCurve),
-        lambda curve: curve.site,
-        lambda curve, origin: origin,
-        lambda curve, origin: None,
+        runs.before.all(ScheduleCurve), runs.after.all(ScheduleCurve), lambda curve: curve.site
     )
     for old, new in pairing.pairs:
         for position, was, now in zip(new.positions, old.factors, new.factors, strict=False):
