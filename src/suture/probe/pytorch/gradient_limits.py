@@ -30,7 +30,7 @@ _FUNCTIONS = {
     "clip_grad_value_": ("value", "clip_value"),
 }
 _MODULE = "torch.nn.utils.clip_grad"
-_MAX_FRAMES = 12
+_MAX_FRAMES = 24  # each watch that listens to operations adds one
 
 
 def _clipping_frame() -> FrameType | None:
@@ -68,4 +68,5 @@ def attach(probe: Probe, watch: Watch, torch: Any) -> None:
         ]
         probe.recorder.add(Clipped(by, limit, weights, probe.sites.here()))
 
-    listen(probe, watch, torch, before_operation)
+    # Lightning clips in the closure that it gives to the step.
+    listen(probe, watch, torch, before_operation, in_steps=True)

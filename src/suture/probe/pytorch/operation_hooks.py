@@ -18,8 +18,14 @@ if TYPE_CHECKING:
 Listener = Callable[[Operation], "Callable[[Any], object] | None"]
 
 
-def listen(probe: Probe, watch: Watch, torch: Any, listener: Listener) -> None:
-    """Call `listener` for each operation that the tracer records, until `watch` stops."""
+def listen(
+    probe: Probe, watch: Watch, torch: Any, listener: Listener, in_steps: bool = False
+) -> None:
+    """Call `listener` for each operation that the tracer records, until `watch` stops.
+
+    With `in_steps` it also gets those that the tracer leaves out of an optimiser's step. They have
+    no input nodes, and what it returns for them is not called.
+    """
     tracer = probe.tracers["torch"]
     before, after, failed = tracer.before, tracer.after, tracer.failed
     pending: dict[int, Callable[[Any], object]] = {}
@@ -32,8 +38,10 @@ def listen(probe: Probe, watch: Watch, torch: Any, listener: Listener) -> None:
             watch.fail(error)
             return None
 
-    def on_before(*args: Any) -> Any:
-        operation = before(*args)
+    def on_before(func: Any, args: Any, kwargs: Any) -> Any:
+        operation = before(func, args, kwargs)
+        if operation is None and in_steps and tracer.stepping:
+            guarded(listener, Operation(getattr(func, "__name__", ""), args, kwargs, [], [], False))
         finish = None if operation is None else guarded(listener, operation)
         if finish is not None:
             pending[id(operation)] = finish
