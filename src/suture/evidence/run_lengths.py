@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from suture.evidence.facets.optimisers import mentions
 from suture.evidence.places import call_stack, place
 from suture.evidence.process import Process
-from suture.probe.evidence.schedules import LightningSchedule, PlannedLoop
+from suture.probe.evidence.schedules import LightningSchedule, PlannedFit, PlannedLoop
 from suture.probe.evidence.stability import Rates
 from suture.probe.evidence.steps import EpochLengths, Loader
 from suture.probe.evidence.stream import Site
@@ -139,6 +139,23 @@ def of_lightning(process: Process, optimiser: int, fit: LightningSchedule) -> Ru
     steps = taken.steps if taken.exact else max(taken.steps, planned)
     per_epoch = None if was_cut(process) else fit.steps_per_epoch
     return RunLength(steps, taken.exact, epochs, per_epoch, True, not taken.exact)
+
+
+def of_planned_fit(process: Process, optimiser: int) -> RunLength | None:
+    """The first training by Lightning or the `Trainer` with this optimiser, in a rehearsal."""
+    update = next((each for each in process.all(Update) if each.optimiser == optimiser), None)
+    if update is None:
+        return None
+    around = list(call_stack(update.site))
+    earlier = (
+        each for each in process.all(PlannedFit) if process.order(each) < process.order(update)
+    )
+    fit = next((each for each in reversed(list(earlier)) if each.site in around), None)
+    if fit is None:
+        return None
+    steps = fit.steps or steps_taken(process, optimiser).steps
+    stops = mentions(process, "EarlyStopping")
+    return RunLength(steps, fit.steps is not None, fit.epochs, None, True, stops)
 
 
 def of_keras_fit(process: Process, optimiser: int) -> RunLength | None:

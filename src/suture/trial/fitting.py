@@ -9,6 +9,7 @@ import time
 from types import FrameType
 from typing import TYPE_CHECKING, Any, Callable
 
+from ..probe.evidence.schedules import PlannedFit
 from ..probe.watch import Observation, Watch
 from . import lightning_fits
 from .progress import EPOCHS, EVALUATION_SECONDS, FEWEST_STEPS, STEPS, Loop, Progress
@@ -174,6 +175,12 @@ def _attach_trainer(progress: Progress, probe: Probe, watch: Watch, module: Any)
             control.should_evaluate = getattr(args, "eval_strategy", "no") != "no"
             progress.shortened(probe.sites.here(), True, state.max_steps)
 
+    def began(_: Any, handler: Any, args: Any, state: Any, *more: Any, **named: Any) -> None:
+        has_whole_epochs = args.max_steps <= 0 and args.num_train_epochs % 1 == 0
+        epochs = int(args.num_train_epochs) if has_whole_epochs else None
+        probe.emit(PlannedFit(probe.sites.here(), epochs, state.max_steps))
+
+    watch.after(module.CallbackHandler, "on_train_begin", began)
     watch.after(module.DefaultFlowCallback, "on_step_end", step_ended)
 
 

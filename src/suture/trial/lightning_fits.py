@@ -6,7 +6,10 @@ import math
 import sys
 from typing import TYPE_CHECKING, Any, Callable
 
+from ..probe.evidence.schedules import PlannedFit
+from ..probe.evidence.stream import Site
 from ..probe.evidence.trials import Forced
+from ..probe.identity import IdentityTable
 from ..probe.watch import Observation, Watch
 from .progress import EPOCHS, STEPS, Loop, Progress
 
@@ -32,6 +35,11 @@ class _Plan:
         in_an_epoch = math.ceil(self.batches / self.trainer.accumulate_grad_batches)
         return min(_limit(self.trainer.max_steps), self.epochs * in_an_epoch)
 
+    def record(self, site: Site | None) -> PlannedFit:
+        steps = self.steps
+        epochs = math.inf if steps == self.trainer.max_steps else self.epochs
+        return PlannedFit(site, _count(epochs), _count(steps))
+
     @property
     def validates_too_seldom(self) -> bool:
         """Whether validation waits for more batches than an epoch has, which Lightning refuses."""
@@ -44,6 +52,8 @@ class _Cutter:
         self._probe, self._progress = probe, progress
         self._loop = Loop()
         self._plan: _Plan | None = None  # of a `fit` that is running, and is cut
+        # A trainer keeps its lowered limits, so only its first `fit` shows what was asked.
+        self._recorded: IdentityTable[bool] = IdentityTable()
 
     def fit(self, trainer: Any, *args: Any, **kwargs: Any) -> Observation:
         progress, loop = self._progress, self._loop
@@ -63,6 +73,7 @@ class _Cutter:
             yield
         finally:
             self._plan = None
+            self._recorded.set(trainer, True)
             progress.here.loops.discard(loop)
 
     def measuring(self, count_batches: Callable[..., Any]) -> Callable[..., Any]:
@@ -82,6 +93,9 @@ class _Cutter:
 
     def batch(self, epoch_loop: Any, *args: Any, **kwargs: Any) -> Observation:
         trainer = epoch_loop.trainer
+        if self._plan is not None and not self._recorded.get(trainer):
+            self._recorded.set(trainer, True)
+            self._probe.emit(self._plan.record(self._probe.sites.here()))
         is_last_batch = epoch_loop.batch_idx + 2 >= trainer.num_training_batches
         is_late = self._progress.out_of_time() and self._progress.may_cut
         is_last_epoch = trainer.current_epoch + 1 == trainer.max_epochs
@@ -105,6 +119,10 @@ class _Cutter:
 def _limit(value: int | None) -> float:
     """Lightning has None and -1 for no limit."""
     return math.inf if value is None or value < 0 else value
+
+
+def _count(limit: float) -> int | None:
+    return None if math.isinf(limit) else int(limit)
 
 
 def _at_most(limit: float, maximum: int) -> float:

@@ -34,7 +34,7 @@ def differences(runs: Runs) -> Iterator[Difference]:
 
 
 def unknown(runs: Runs) -> Iterator[str]:
-    """As with a `while` loop, a `break`, a generator of batches, or a library's own loop."""
+    """As with a `while` loop, a `break`, a generator of batches, or an early stop."""
     is_cut = run_lengths.was_cut(runs.before) or run_lengths.was_cut(runs.after)
     known = [x.exact and not x.may_end_early for _, *both in _lengths(runs) for x in both]
     has_exits = _exits(runs.before) or _exits(runs.after)
@@ -50,8 +50,10 @@ def _lengths(runs: Runs) -> Iterator[tuple[str, RunLength, RunLength]]:
 
 def _length(process: Process, optimiser: int) -> RunLength:
     made = next(each for each in process.all(Optimiser) if each.id == optimiser)
-    return run_lengths.of_keras_fit(process, optimiser) or run_lengths.of_loops(
-        process, optimiser, _loops(process, made), process.order(made)
+    return (
+        run_lengths.of_keras_fit(process, optimiser)
+        or run_lengths.of_planned_fit(process, optimiser)
+        or run_lengths.of_loops(process, optimiser, _loops(process, made), process.order(made))
     )
 
 

@@ -86,3 +86,13 @@ class ScheduleCurve:
     site: Site | None  # where the scheduler was created
     positions: list[int] = field(default_factory=list)
     factors: list[float] = field(default_factory=list)
+
+
+@record
+@dataclass
+class PlannedFit:
+    """How long Lightning or the Hugging Face `Trainer` is set to train, as a rehearsal found it."""
+
+    site: Site | None
+    epochs: int | None  # None if there is no limit, or that of the steps comes first
+    steps: int | None
