@@ -74,6 +74,23 @@ for number in range(40):
     save("a.pt")
     save("b.pt")
 """,
+    "arrays of weights, and of anything else": """
+import numpy as np
+
+arrays = {name: w.detach().numpy() for name, w in train().named_parameters()}
+np.savez("first", **arrays)
+if not model.training:
+    np.savez("last", **arrays)  # not reached
+    np.savez_compressed("kernel", w=model.weight.detach().cpu().numpy())  # not reached
+    np.savez("norms", **{name: w.norm().item() for name, w in model.named_parameters()})
+    np.savez("history", loss=[1.0], size=len(list(model.parameters())))
+""",
+    "an exported program": """
+program = torch.export.export(train().eval(), (torch.randn(4, 3),))
+torch.export.save(program, "a.pt2")
+if model.training:
+    torch.export.save(program, "b.pt2")  # not reached
+""",
     "a failure in an argument": """
 torch.save(train().state_dict()["missing"], "a.pt")  # not reached
 """,

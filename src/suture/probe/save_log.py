@@ -11,7 +11,7 @@ import time
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, Callable, Iterator
 
-from .evidence.saving import Dumped, Opened, Restored, Saved, StoredModel, contents
+from .evidence.saving import ArraysWritten, Dumped, Opened, Restored, Saved, StoredModel, contents
 from .evidence.stream import Site
 from .identity import IdentityTable
 from .watch import Observation
@@ -55,6 +55,12 @@ class SaveLog:
         probe.imports.when_imported(
             "pickle", lambda module: watch.around(module, "dump", self.dumping)
         )
+
+        def watch_numpy(numpy: Any) -> None:
+            watch.around(numpy, "savez", self._writing_arrays)
+            watch.around(numpy, "savez_compressed", self._writing_arrays)
+
+        probe.imports.when_imported("numpy", watch_numpy)
 
     def within_budget(self, *key_parts: object) -> bool:
         """Count one more event at a site, and return whether there is time to examine it."""
@@ -102,14 +108,32 @@ class SaveLog:
                     listener(record)
 
     def dumping(self, obj: Any = None, file: Any = None, *args: Any, **kwargs: Any) -> Observation:
-        """Observe `pickle.dump` or `torch.jit.save`, the first time at each of the user's lines."""
-        sites = self._probe.sites
-        site = sites.here() if sites.called_by_user() else None
-        if site is None or self._written["Dumped", site]:
+        """Observe `pickle.dump`, `torch.jit.save` or `torch.export.save`."""
+        site = self._new_site("Dumped")
+        if site is None:
             return
         outcome = yield
-        kind = type(obj).__name__ if self._probe.registry.family(obj) else ""
+        kind = type(obj).__name__
+        if not (self._probe.registry.family(obj) or kind == "ExportedProgram"):
+            kind = ""
         self._write(Dumped(site, path_text(file), kind, outcome.error is not None), site)
+
+    def _writing_arrays(self, *args: Any, **kwargs: Any) -> Observation:
+        site = self._new_site("ArraysWritten")
+        if site is None:
+            return
+        outcome = yield
+        file = args[0] if args else kwargs.get("file")
+        path = path_text(file)
+        if isinstance(file, (str, os.PathLike)) and not path.endswith(".npz"):
+            path += ".npz"  # as NumPy does
+        self._write(ArraysWritten(site, path, outcome.error is not None), site)
+
+    def _new_site(self, kind: str) -> Site | None:
+        """The user's line that made this call, unless it has a record of that kind."""
+        sites = self._probe.sites
+        site = sites.here() if sites.called_by_user() else None
+        return None if self._written[kind, site] else site
 
     def _write_latest_saves(self) -> None:
         saves, self._latest_saves = self._latest_saves, {}

@@ -17,7 +17,7 @@ from dataclasses import dataclass, field
 from typing import Any, Iterator
 
 NAME = "_suture_saves"  # the builtin through which rewritten code reaches the Forcer
-_SAVES = re.compile(r"(^|_)(save|export)($|_)|^(write_|store_)(checkpoint|ckpt)")
+_SAVES = re.compile(r"(^|_)(savez?|export)($|_)|^(write_|store_)(checkpoint|ckpt)")
 _NOT_A_MODEL = re.compile(r"save_for_|hyperparameters|fig|image|img|plot|gif|video|sample")
 _PICKLERS = ("pickle.dump", "cloudpickle.dump", "dill.dump", "joblib.dump")
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)

@@ -10,6 +10,7 @@ from suture.core.finding import Location
 from suture.evidence.process import Process
 from suture.evidence.summary.fallbacks import is_recovered
 from suture.evidence.summary.types import Export, Load, Save, line_of
+from suture.evidence.weight_arrays import weight_arrays
 from suture.probe.evidence import exports, saving
 from suture.probe.evidence.saving import Dumped, Opened, Restored, Saved, contents
 
@@ -50,6 +51,10 @@ def saved(processes: Sequence[Process]) -> tuple[Save, ...]:
                 saves.append(
                     Save(location, dump.path, DUMPED, (dump.model,), False, dump.failed, recovered)
                 )
+        for arrays in weight_arrays(process):
+            location = line_of(arrays.site)
+            if not (arrays.failed or any(each.location == location for each in saves)):
+                saves.append(Save(location, arrays.path, DUMPED, (), False, False, False))
     return tuple(saves)
 
 
@@ -63,11 +68,14 @@ def series_of_saves(process: Process) -> list[list[Saved]]:
         location = line_of(record.site)
         is_export = location in exporting and not record.models
         is_export |= location in exporting and record.format == saving.SAVED_MODEL
-        # Pickling a tensor makes torch save its storage into a buffer.
-        is_internal = not (record.direct or record.path or record.models or record.error)
-        if not (is_export or is_internal):
+        if not (is_export or is_internal(record)):
             by_line[location].append(record)
     return [series for records in by_line.values() for series in _series(records)]
+
+
+def is_internal(record: Saved) -> bool:
+    """Pickling a tensor makes torch save its storage into a buffer."""
+    return not (record.direct or record.path or record.models or record.error)
 
 
 def _series(records: list[Saved]) -> list[list[Saved]]:

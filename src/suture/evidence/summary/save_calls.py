@@ -12,6 +12,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from suture.core.finding import Stage
+from suture.evidence import weight_arrays
 from suture.source import objects
 from suture.source.files import Source
 from suture.source.names import canonical
@@ -22,8 +23,8 @@ from suture.source.tracer import Tracer
 MENTION = re.compile(r"save|export|Checkpoint|jit|pickle")
 
 _FUNCTIONS = {
-    Stage.SAVE: r"torch\.(serialization\.|jit\.)?save|safetensors\.torch\.save_(file|model)"
-    r"|keras\.(models|saving)\.save_model",
+    Stage.SAVE: r"torch\.(serialization\.|jit\.|export\.)?save"
+    r"|safetensors\.torch\.save_(file|model)|keras\.(models|saving)\.save_model",
     Stage.EXPORT: r"torch\.(onnx|export)\.export|torch\.jit\.(script|trace|trace_module)"
     r"|tensorflow\.saved_model\.save|suture\.export",
 }
@@ -66,6 +67,8 @@ def save_calls(source: Source, models: Models, is_cell: bool) -> Iterator[SaveCa
                 yield SaveCall(node, stage)
         if function == "pickle.dump" and _dumps_a_model(node, models):
             yield SaveCall(node, Stage.SAVE)
+        if weight_arrays.FUNCTIONS.fullmatch(function) and _writes_arrays_of_a_model(source, node):
+            yield SaveCall(node, Stage.SAVE)
         if re.fullmatch(_CALLBACKS, name):
             yield SaveCall(node, Stage.SAVE, is_callback=True)
         method_stage = None if name else _stage_of_method(source, node, models)
@@ -81,6 +84,11 @@ def _dumps_a_model(call: ast.Call, models: Models) -> bool:
     if isinstance(dumped, ast.Call) and isinstance(dumped.func, ast.Attribute):
         return last_name(dumped) in ("state_dict", "get_weights")
     return bool(dotted_name(dumped)) and last_name(dumped) in models.any_framework
+
+
+def _writes_arrays_of_a_model(source: Source, call: ast.Call) -> bool:
+    """As with `dump`, a function that was imported by name may be unwatched."""
+    return isinstance(call.func, ast.Attribute) and weight_arrays.writes_weights(source, call)
 
 
 def _stage_of_method(source: Source, call: ast.Call, models: Models) -> Stage | None:

@@ -152,11 +152,21 @@ class WeightsWritten:
 @record
 @dataclass
 class Dumped:
-    """The user's code called `pickle.dump` or `torch.jit.save`, whose files are not examined."""
+    """The user's code called `pickle.dump`, or saved an export. Such files are not examined."""
 
     site: Site
     path: str = ""
     model: str = ""  # the class of what was written, if that is a model
+    failed: bool = False
+
+
+@record
+@dataclass
+class ArraysWritten:
+    """The user's code called `np.savez` or `np.savez_compressed`, for the first time at a site."""
+
+    site: Site
+    path: str = ""
     failed: bool = False
 
 

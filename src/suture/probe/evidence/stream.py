@@ -142,7 +142,10 @@ class Reader:
             kind = fields.pop("@")
             if kind == "Ended":
                 fields["files"] = list(map(self._locate, fields["files"]))
-            if kind in ("Saved", "Opened", "Restored", "Dumped") and fields["path"]:
+            if (
+                kind in ("Saved", "Opened", "Restored", "Dumped", "ArraysWritten")
+                and fields["path"]
+            ):
                 fields["path"] = self._locate(fields["path"])
             if kind == "Site":
                 fields["file"] = self._locate(fields["file"])

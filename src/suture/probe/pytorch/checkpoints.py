@@ -345,6 +345,8 @@ def attach(probe: Probe, watch: Watch, torch: Any) -> None:
     _patch(watch, "save", checkpoints.saving, torch.serialization, torch)
     _patch(watch, "load", checkpoints.opening, torch.serialization, torch)
     watch.around(torch.jit, "save", save_log_of(probe).dumping)
+    if hasattr(getattr(torch, "export", None), "save"):  # since torch 2.1
+        watch.around(torch.export, "save", save_log_of(probe).dumping)
     watch.around(torch.nn.Module, "state_dict", snapshots.taking)
     watch.around(torch.nn.Module, "load_state_dict", checkpoints.restoring)
 
