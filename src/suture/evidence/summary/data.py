@@ -6,8 +6,10 @@ import math
 
 from suture.evidence.phases import phases
 from suture.evidence.process import Process
+from suture.evidence.rows import row_samples
 from suture.evidence.summary.types import Input, Stream, line_of
 from suture.probe.evidence.dataflow import Call
+from suture.probe.evidence.rows import TRAINING
 from suture.probe.evidence.steps import EpochLengths, Loader
 from suture.probe.evidence.training import Fit
 
@@ -17,12 +19,30 @@ _KERAS_BATCH_SIZE = 32  # the default
 def streams(process: Process) -> tuple[Stream, ...]:
     found = [
         Stream(line_of(loader.made), loader.examples, loader.batch_size)
-        for loader in process.all(Loader)
+        for loader in _loaders(process)
         if loader.examples is not None or loader.batch_size is not None
     ]
     of_arrays = {lengths.fit for lengths in process.all(EpochLengths) if lengths.data == "arrays"}
     found += [_of_fit(fit) for fit in process.all(Fit) if fit.id in of_arrays and fit.inputs]
     return tuple(dict.fromkeys(found))
+
+
+def _loaders(process: Process) -> list[Loader]:
+    """Of those that one line makes, that of training comes first: the checks of order are its."""
+    samples = [each for each in process.derived(row_samples) if each.role == TRAINING]
+    passes = [sample.loader for sample in samples if sample.loader]
+    # Under DDP, Lightning makes every loader anew at the line of `fit`.
+    sizes = {len(batch) for sample in samples for batch in sample.batches[:1]}
+    lines = [line_of(loader.made) for loader in process.all(Loader)]
+
+    def order(loader: Loader) -> tuple[int, ...]:
+        own = [each for each in passes if each.made == loader.made]
+        shuffles = any(each.shuffles for each in own)
+        is_used = any(each.used == loader.used for each in own)
+        signs = (own, shuffles, is_used, loader.batch_size in sizes)
+        return lines.index(line_of(loader.made)), *(not sign for sign in signs)
+
+    return sorted(process.all(Loader), key=order)
 
 
 def _of_fit(fit: Fit) -> Stream:

@@ -20,8 +20,10 @@ def checks(process: Process) -> Iterator[Check]:
     if any(each.columns for each in compared):
         is_fault = any(targets.holds_target(process, each) for each in compared)
         yield Check(_TOPIC, "the target is among the inputs", not is_fault)
-    elif compared:
+    elif any(each.input_node not in process.graph.from_weights for each in compared):
+        # The features that a frozen part gives say nothing of its inputs.
         yield Check(_TOPIC, "the target is not among the inputs", True)
+    skipped = {each.question for each in process.all(SkippedExperiment)}
     for changed, held, failed in (
         (FUTURE, "no prediction sees its target", "predictions see their targets"),
         (PADDING, "padding has no effect", "padding changes the outputs"),
@@ -36,7 +38,9 @@ def checks(process: Process) -> Iterator[Check]:
             yield Check(_TOPIC, "an autoencoder, which reads its targets", True)
         elif results:
             leaks = any(each.leaks for each in results)
-            yield Check(_TOPIC, failed if leaks else held, not leaks)
+            # Of several models, one may be unchecked, and the line has the inputs of only one.
+            if leaks or QUESTIONS[changed] not in skipped:
+                yield Check(_TOPIC, failed if leaks else held, not leaks)
 
 
 def _of_tokens(process: Process) -> Iterator[Check]:
