@@ -201,3 +201,25 @@ def test_a_file_is_read_with_the_line_ends_of_the_checkout(project):
     assert {Path(path).name: content for path, content in files.items()} == {
         "train.py": b"a = 1\r\n"
     }
+
+
+SAVE = 'torch.save(model.state_dict(), "model.pt")\n'
+AS_ARRAYS = "import numpy as np\nnp.savez('model', **model.state_dict())\n"
+UNKNOWN_ARRAYS = "import numpy as np\nnp.savez('model', *map(np.array, [head.bias.tolist()]))\n"
+IN_MEMORY = "import pickle\npickle.dumps(x)\n"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "status", "expected"),
+    [
+        (SAVE, AS_ARRAYS, 0, "has the format npz"),
+        (AS_ARRAYS, "", 1, "the save of model.npz (train.py:12) no longer happens"),
+        (SAVE, UNKNOWN_ARRAYS, 2, "it now writes an .npz file"),
+        (IN_MEMORY, "", 0, "no difference seen"),
+    ],
+    ids=["to arrays", "arrays removed", "unknown arrays", "no file"],
+)
+def test_a_save_is_a_file_in_any_format(judge, old, new, status, expected):
+    review = judge(HEALTHY.replace(SAVE, old), HEALTHY.replace(SAVE, new))
+    text = report.for_people(review)
+    assert review.exit_status == status and expected in text, text

@@ -138,3 +138,37 @@ def test_what_varies_by_itself_is_not_compared(judge):
     review = judge(script, "# A title\n" + script)
     assert (review.exit_status, review.differences) == (0, [])
     assert any("values of the loss" in line for line in review.not_compared)
+
+
+def test_a_resized_model_is_not_said_to_have_the_same_weights(judge):
+    review = judge(TORCH, edited(TORCH, {"(4, 8)": "(4, 6)", "(8, 2)": "(6, 2)"}))
+    texts = [each.text for each in review.differences]
+    assert texts and all("has the shape" in text for text in texts), texts
+
+
+def test_the_features_of_a_frozen_layer_are_not_taken_for_the_inputs(rehearse):
+    frozen = edited(TORCH, {"model = Net()": "model = Net()\nmodel.body.requires_grad_(False)"})
+    for script, is_claimed in ((TORCH, True), (frozen, False)):
+        checks = rehearse(script).diagnosis.summary.checks
+        assert any("not among the inputs" in check.text for check in checks) == is_claimed
+
+
+def test_an_added_stage_of_training_leaves_the_first_one_alone(judge):
+    script = """\
+import torch
+
+def train(epochs):
+    optimiser = torch.optim.SGD(model.parameters(), lr=0.1)
+    schedule = torch.optim.lr_scheduler.StepLR(optimiser, 10)
+    for _ in range(epochs):
+        optimiser.zero_grad()
+        model(torch.randn(8, 3)).square().mean().backward()
+        optimiser.step()
+        schedule.step()
+
+model = torch.nn.Linear(3, 1)
+train(30)
+"""
+    review = judge(script, script.replace("train(30)", "train(3)\ntrain(30)"))
+    texts = [each.text for each in review.differences]
+    assert texts and not any("no longer" in text or "is gone" in text for text in texts), texts

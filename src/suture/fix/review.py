@@ -11,11 +11,14 @@ from suture.core.finding import Finding, Severity
 from suture.evidence.crashes import error_summary, root_error
 from suture.evidence.facets import Difference
 from suture.evidence.process import Process
+from suture.evidence.summary.files import is_internal
+from suture.evidence.weight_arrays import weight_arrays
 from suture.fix.edit_effects import effects
 from suture.fix.guarded_saves import stages_behind_a_cut
 from suture.fix.revision import Revision
 from suture.probe.evidence.exports import Export
-from suture.probe.evidence.saving import Dumped, Saved, WeightsWritten
+from suture.probe.evidence.process import Error
+from suture.probe.evidence.saving import ArraysWritten, Dumped, Saved, WeightsWritten
 from suture.proofs.progress import Progress, progress
 from suture.proofs.training import trained_weights
 from suture.rules.causes import UNEXPLAINED
@@ -143,7 +146,7 @@ def _setback(before: Attempt, after: Attempt) -> str:
     if after.ending.timed_out:
         return "it no longer ends within the time limit" if before.finished else ""
     if after.run.status:
-        error = root_error(after.process)
+        error = _ending_error(after)
         ending = error_summary(error) if error else f"status {after.run.status}"
         if not before.run.status:
             return f"it now fails, with {ending}"
@@ -153,6 +156,12 @@ def _setback(before: Attempt, after: Attempt) -> str:
             return ""
     lost = [stage for stage in _lost_stages(before, after) if not _doubt(stage, before, after)]
     return f"it no longer {' or '.join(lost)}" if lost else ""
+
+
+def _ending_error(attempt: Attempt) -> Error | None:
+    """Any rank may fail. The launcher's own error says only that one did."""
+    ranks = [process for process in attempt.diagnosis.processes if process.rank is not None]
+    return next(filter(None, map(root_error, [attempt.process, *ranks])), None)
 
 
 def _lost_stages(before: Attempt, after: Attempt) -> list[str]:
@@ -168,13 +177,15 @@ def _doubt(stage: str, before: Attempt, after: Attempt) -> str:
     """Why the script may still have a stage that its rehearsal did not show, or ""."""
     if (_SAVES if stage == _SAVES_A_MODEL else stage) in stages_behind_a_cut(after):
         return "that is behind a condition which the cut training did not meet"
-    if stage in (_SAVES, _SAVES_A_MODEL) and _places_of_dumps(after) > _places_of_dumps(before):
-        return "it now writes a pickle, which suture does not look into"
+    if stage in (_SAVES, _SAVES_A_MODEL):
+        for kind, name in ((Dumped, "a pickle"), (ArraysWritten, "an .npz file")):
+            if _places(after, kind) > _places(before, kind):
+                return f"it now writes {name}, which suture does not look into"
     return ""
 
 
-def _places_of_dumps(attempt: Attempt) -> int:
-    return len({dump.site for each in attempt.diagnosis.processes for dump in each.all(Dumped)})
+def _places(attempt: Attempt, kind: type[Dumped | ArraysWritten]) -> int:
+    return len({dump.site for each in attempt.diagnosis.processes for dump in each.all(kind)})
 
 
 def _changes_weights(attempt: Attempt) -> bool:
@@ -190,9 +201,10 @@ def _never_updates(attempt: Attempt) -> bool:
 def _stages(attempt: Attempt) -> list[str]:
     processes = attempt.diagnosis.processes
     saves_a_model = any(map(_saves_a_model, processes))
+    saves = (saved for process in processes for saved in process.all(Saved))
     reached = {
         "trains": attempt.diagnosis.trained,
-        _SAVES: saves_a_model or any(process.all(Saved) for process in processes),
+        _SAVES: saves_a_model or not all(map(is_internal, saves)),
         _SAVES_A_MODEL: saves_a_model,
         "exports": any(process.all(Export) for process in processes),
     }
@@ -203,7 +215,7 @@ def _saves_a_model(process: Process) -> bool:
     """Or some of its weights, as opposed to a table of statistics or an optimiser's state."""
     if any(saved.models or saved.weights for saved in process.all(Saved)):
         return True
-    if any(dump.model for dump in process.all(Dumped)):
+    if any(dump.model for dump in process.all(Dumped)) or weight_arrays(process):
         return True
     # These may be known only by their shapes, and a vector of means has the shape of a bias.
     written = {number for each in process.all(WeightsWritten) for number in each.weights}

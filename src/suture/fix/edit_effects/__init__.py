@@ -70,14 +70,25 @@ def _main(attempt: Attempt) -> Process:
 
 
 def _differences(runs: Runs) -> list[Difference]:
+    files.cover_whole_runs(runs)
     renamed = refactoring.pair_renamed_classes(runs)
     found = [*facet_differences(runs), *renamed]
     found = [each for each in found if not (each.aspect == NAME and each.facet in files.FACETS)]
     found = refactoring.without_mere_form(runs, found)
+    found = [each for each in found if not _follows_from_a_resize(each, found)]
     for module in (settings, data, length, evaluation, files):
         found += module.differences(runs)
     found += loss_values.differences(runs, explained_by=found)
     return list(dict.fromkeys(found))
+
+
+def _follows_from_a_resize(difference: Difference, found: list[Difference]) -> bool:
+    """A model with weights of other shapes cannot be run from the same weights."""
+    if difference.facet is not Facet.PREDICTIONS:
+        return False
+    inside = tuple(name + mark for name in difference.layers for mark in ".[")
+    resizes = (d for d in found if (d.facet, d.direction) == (Facet.WEIGHTS, Direction.CHANGED))
+    return any(weight.startswith(inside) for each in resizes for weight in each.weights)
 
 
 def _varying(once: Process, again: Process) -> set[tuple[Facet, str]]:

@@ -25,6 +25,7 @@ def differences(runs: Runs) -> Iterator[Difference]:
     yield from _streams(runs)
     yield from _fits(runs)
     yield from _batch(runs)
+    yield from _batch_size(runs)
     yield from _scale(runs)
 
 
@@ -38,6 +39,7 @@ def _streams(runs: Runs) -> Iterator[Difference]:
         streams(runs.after),
         _site,
         lambda stream, origin: (stream.rows, stream.batch_size),
+        lambda stream, origin: (origin, stream.batch_size),
         lambda stream, origin: origin,
         lambda stream, origin: None,
     )
@@ -88,6 +90,18 @@ def _batch(runs: Runs) -> Iterator[Difference]:
     old, new = described(first_batch(runs.before)), described(first_batch(runs.after))
     if old and new and sorted(old.split(", ")) != sorted(new.split(", ")):
         yield _measured(f"each row of the first batch is {new}, not {old}", "batch")
+
+
+def _batch_size(runs: Runs) -> Iterator[Difference]:
+    """Where no loader tells it: the `Trainer` and Accelerate wrap theirs, and a loop may slice."""
+    old, new = first_batch(runs.before), first_batch(runs.after)
+    if any(each.batch_size for each in (*streams(runs.before), *streams(runs.after))):
+        return
+    was, now = ({each.shape[0] for each in inputs} for inputs in (old, new))
+    has_same_rows = [each.shape[1:] for each in old] == [each.shape[1:] for each in new]
+    if has_same_rows and len(was) == len(now) == 1 and was != now and None not in was | now:
+        text = f"the first batch has the size {now.pop()} along its first axis, not {was.pop()}"
+        yield Difference(Facet.BATCH_SIZE, Direction.CHANGED, text, by_chance=True, aspect="axis")
 
 
 def _scale(runs: Runs) -> Iterator[Difference]:

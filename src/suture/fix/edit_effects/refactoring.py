@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
+import ast
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
+from suture.evidence.code_in_use import CodeInUse
 from suture.evidence.facets import Difference, Direction, Facet
 from suture.evidence.facets.difference import Runs
-from suture.evidence.facets.identity import Identities
+from suture.evidence.facets.file_differences import paired_files
+from suture.evidence.facets.identity import Identities, Origin, Pairing
 from suture.evidence.facets.prediction_differences import paired_predictions
+from suture.evidence.places import call_stack
 from suture.evidence.process import Process
 from suture.fix.edit_effects import loss_values
 from suture.probe.evidence.dataflow import Weight
+from suture.probe.evidence.stream import Site
 from suture.probe.evidence.trials import ModelRan
+
+T = TypeVar("T")
 
 _CLASS = "class"  # an aspect of a difference
 
@@ -24,6 +32,29 @@ class _LooseIdentities(Identities):
     def __init__(self, before: Process, after: Process, are_alike: bool) -> None:
         self._are_alike = are_alike
         super().__init__(before, after)
+
+    def pair(
+        self,
+        old: Sequence[T],
+        new: Sequence[T],
+        site: Callable[[T], Site | None],
+        *keys: Callable[[T, Origin], Hashable],
+    ) -> Pairing[T]:
+        """An added line, such as a second `fit`, has the same origin as its neighbour."""
+        found = super().pair(old, new, site, *keys)
+        rest = super().pair(
+            found.lost,
+            [item for item in found.gained if self._is_unedited(site(item))],
+            site,
+            lambda item, origin: (origin, keys[0](item, origin) if keys else None),
+        )
+        paired = {id(later) for _, later in rest.pairs}
+        gained = [item for item in found.gained if id(item) not in paired]
+        return Pairing(found.pairs + rest.pairs, rest.lost, gained)
+
+    def _is_unedited(self, site: Site | None) -> bool:
+        changes = [(self.change(frame.file), frame.line) for frame in call_stack(site)]
+        return bool(changes) and not any(each and each.touches(line) for each, line in changes)
 
     def _pair_weights(self) -> dict[int, int]:
         old, new = _lasting_weights(self.before), _lasting_weights(self.after)
@@ -56,7 +87,7 @@ def pair_renamed_classes(runs: Runs) -> list[Difference]:
     paired = runs.identities.layers
     old = _by_weights(runs.before, paired.values())
     new = {runs.weights(key): found for key, found in _by_weights(runs.after, paired).items()}
-    old_kinds, differences = {}, []
+    old_kinds, differences = _renamed_in_files(runs), []
     for weights, layers in old.items():
         if len(layers) != len(new.get(weights, ())):
             continue
@@ -73,6 +104,23 @@ def pair_renamed_classes(runs: Runs) -> list[Difference]:
     )
     runs.new = replace(runs.new, files=tuple(uses))
     return [replace(each, aspect=_CLASS) for each in differences]
+
+
+def _renamed_in_files(runs: Runs) -> dict[str, str]:
+    """A saved model may never be called, as a `LightningModule` without `forward` is not."""
+    was, now = _class_names(runs.before), _class_names(runs.after)
+    return {
+        later: earlier
+        for old, new in paired_files(runs).pairs
+        if old.weights == runs.weights(new.weights) or not (old.weights and new.weights)
+        for earlier, later in zip(old.models, new.models, strict=False)
+        if earlier in was - now and later in now - was
+    }
+
+
+def _class_names(process: Process) -> set[str]:
+    sources = filter(None, map(process.sources.get, process.derived(CodeInUse).files))
+    return {node.name for source in sources for node in source.nodes(ast.ClassDef)}
 
 
 def _by_weights(process: Process, paired: Iterable[int]) -> dict[frozenset[int], list[int]]:

@@ -54,7 +54,12 @@ def _numbers(layer: Layer) -> dict[str, float]:
 
 def _groups(runs: Runs) -> Iterator[Difference]:
     """The facets compare only an optimiser's highest rate."""
-    for old, new in paired_optimisers(runs).pairs:
+    pairing = paired_optimisers(runs)
+    # Rates are known by line, and those of one more optimiser there are not another group's.
+    shared = {line_of(use.site) for use in (*pairing.lost, *pairing.gained)}
+    for old, new in pairing.pairs:
+        if not shared.isdisjoint((line_of(old.site), line_of(new.site))):
+            continue
         was, now = _first_rates(runs.before, old.site), _first_rates(runs.after, new.site)
         if was and now and was != now and len(was + now) > 2:
             rates = f"{listing(now, len(now))}, not at {listing(was, len(was))}"
