@@ -284,6 +284,13 @@ def test_accumulation_and_clipping(watch):
     assert "10 steps of 3 batches each, clipped; rate 0.1" in render(watched.diagnosis, "terminal")
 
 
+@pytest.mark.parametrize("env", ["torch", pytest.param("torch2.1", marks=pytest.mark.legacy)])
+def test_clipping_in_the_closure_of_a_step(watch, env):
+    program = ACCUMULATING.replace("    torch.nn.utils.", "    clip = lambda: torch.nn.utils.")
+    (trained,) = summary_of(watch(program.replace("step()", "step(clip)"), env)).trained
+    assert trained.clipped
+
+
 def test_a_sweep_stays_short(watch):
     watched = watch(SWEEP)
     summary = summary_of(watched)

@@ -43,6 +43,11 @@ def _clipping_frame() -> FrameType | None:
 
 
 def attach(probe: Probe, watch: Watch, torch: Any) -> None:
+    def identity(gradient: Any) -> int:
+        """By its memory where it has its own, since torch 2.1 clips detached aliases."""
+        is_plain = type(gradient) is torch.Tensor and gradient.layout == torch.strided
+        return int(gradient.data_ptr() if is_plain else 0) or id(gradient)
+
     def before_operation(operation: Operation) -> None:
         frame = _clipping_frame() if operation.name in _OPERATIONS else None
         if frame is None:
@@ -57,14 +62,16 @@ def attach(probe: Probe, watch: Watch, torch: Any) -> None:
                 ids = probe.registry.ids(given)
                 probe.recorder.add(EmptyClip(len(given), limit, ids, probe.sites.here()))
             return
-        gradients = [id(gradient) for gradient in variables.get("grads", ())]
-        if operation.name == "clamp_" and [id(operation.args[0])] != gradients[:1]:
+        gradients = [identity(gradient) for gradient in variables.get("grads", ())]
+        if operation.name == "clamp_" and [identity(operation.args[0])] != gradients[:1]:
             return  # clipping by value may run one operation for each weight
         clipped = set(gradients)
         weights = [
             known.id
             for weight, known in probe.registry.weights.items()
-            if isinstance(weight, torch.Tensor) and weight.is_leaf and id(weight.grad) in clipped
+            if isinstance(weight, torch.Tensor)
+            and weight.is_leaf
+            and identity(weight.grad) in clipped
         ]
         probe.recorder.add(Clipped(by, limit, weights, probe.sites.here()))
 
