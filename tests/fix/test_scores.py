@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from suture.fix.scores import check_as_good, check_finite, check_no_worse, gap, has_improved
+from suture.fix.scores import check_finite, gap, has_improved, worse
 from suture.proofs.trial import Unproved
 
 
@@ -19,8 +19,7 @@ from suture.proofs.trial import Unproved
     ],
 )
 def test_a_worse_score_is_named(before, after, words):
-    with pytest.raises(Unproved, match=words):
-        check_no_worse(before, after)
+    assert words in worse(before, after)
 
 
 @pytest.mark.parametrize(
@@ -35,7 +34,7 @@ def test_a_worse_score_is_named(before, after, words):
     ],
 )
 def test_other_differences_pass(before, after, growth):
-    assert check_no_worse(before, after, growth) is None
+    assert not worse(before, after, growth)
 
 
 @pytest.mark.parametrize(
@@ -49,8 +48,7 @@ def test_other_differences_pass(before, after, growth):
     ],
 )
 def test_whole_runs_are_compared_more_closely(before, after):
-    with pytest.raises(Unproved, match="goes from"):
-        check_as_good(before, after, first_loss=2.0)
+    assert "goes from" in worse(before, after, 8.0, is_whole=True, first_loss=2.0)
 
 
 @pytest.mark.parametrize(
@@ -59,12 +57,12 @@ def test_whole_runs_are_compared_more_closely(before, after):
         ("accuracy 0.93", "accuracy 0.92", 2.0),
         ("test loss 0.02", "test loss 0.06", 2.0),
         ("loss 0.2", "loss 0.6", 2.0),
-        ("test loss 0.2", "test loss 1.9", None),
+        ("test loss 0.2", "test loss 1.9", math.inf),
         ("reward -3.0", "reward -3.1", 2.0),
     ],
 )
 def test_a_small_difference_between_whole_runs_passes(before, after, first_loss):
-    assert check_as_good(before, after, first_loss) is None
+    assert not worse(before, after, 10.0, is_whole=True, first_loss=first_loss)
 
 
 def test_only_a_new_nan_counts():

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from statistics import fmean
 
 from suture.evidence.evaluation_passes import is_evaluation
 from suture.evidence.labels import fit_data
@@ -20,6 +22,7 @@ _LARGEST_SCALED = 4
 _FACTOR = 12
 _ALIKE = 4
 _IMAGE_RANK = 4
+_BY_CHANCE = 2.0  # standard errors
 
 
 @dataclass(frozen=True)
@@ -88,6 +91,31 @@ def comparisons(process: Process) -> list[Comparison]:
             if key not in found or (found[key].unscaled and not unscaled):
                 found[key] = Comparison(sample, site, training, evaluation, unscaled)
     return list(found.values())
+
+
+def drifted(process: Process) -> Iterator[InputSample]:
+    """PyTorch's evaluated batches that differ by more than chance from each one of training."""
+    samples = [sample for sample in process.all(InputSample) if sample.means]
+    for sample in (each for each in samples if each.is_evaluation):
+        training = [
+            each
+            for each in samples
+            if not each.is_evaluation and len(each.means) == len(sample.means)
+        ]
+        if training and all(_distance(each, sample) > _BY_CHANCE for each in training):
+            yield sample
+
+
+def _distance(first: InputSample, second: InputSample) -> float:
+    """In standard errors, between their means or between their spreads."""
+    error = math.sqrt(sum(1 / (each.values.shape[0] or 1) for each in (first, second)))
+    units = [
+        error * max(pair) or math.inf for pair in zip(first.spreads, second.spreads, strict=True)
+    ]
+    return max(
+        math.sqrt(fmean(((a - b) / unit) ** 2 for a, b, unit in zip(old, new, units, strict=True)))
+        for old, new in ((first.means, second.means), (first.spreads, second.spreads))
+    )
 
 
 def _trained_on(process: Process, evaluated: InputSample) -> Iterator[tuple[Site, Array]]:

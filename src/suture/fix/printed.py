@@ -14,7 +14,6 @@ from statistics import fmean
 
 from suture.core.facets import Facet
 from suture.evidence.facets import facets
-from suture.evidence.process import Process
 from suture.fix import scores
 from suture.fix.proposal import Proposal
 from suture.probe.evidence.training import Losses
@@ -70,17 +69,15 @@ def check_against(proposals: Sequence[Proposal], first: Attempt, last: Attempt) 
     """Raises Unproved by the outputs of two runs that both got to their end."""
     before, after = first.ending.output, last.ending.output
     loss_growth = max(map(scores.growth_of_loss, proposals))
-    scores.check_no_worse(before, after, loss_growth)
-    if not last.shortened:
-        first_loss = next(iter(losses(first.process).values()), None)
-        scores.check_as_good(before, after, first_loss if loss_growth < math.inf else None)
+    first_loss = next(iter(losses(first.process).values()), math.inf)
+    if reason := scores.worse(before, after, loss_growth, not last.shortened, first_loss):
+        raise Unproved(reason)
     if any(map(_voids_the_results, proposals)):
         return
     # A training that got better gives other results. Any other score accounts only for itself.
     is_retrained = any(each.subject not in ("saving", "exporting") for each in proposals)
     is_retrained &= not any(each.has_changed(Facet.EVALUATION_MODES) for each in proposals)
-    is_better = scores.has_improved(before, after) or _fits_better(first.process, last.process)
-    is_explained = is_retrained and is_better
+    is_explained = is_retrained and has_improved(first, last)
     # A part that is meant to stay fixed, or noise that is meant, also costs some of the score.
     if is_explained and not any(proposal.subject in ("modes", "steps") for proposal in proposals):
         return
@@ -107,10 +104,12 @@ def _was_another_model(proposal: Proposal) -> bool:
     return proposal.finding.rule in ("frozen-control-flow", "incomplete-config")
 
 
-def _fits_better(before: Process, after: Process) -> bool:
-    """Whether training ends on a clearly lower loss. Not every script prints it."""
-    old, new = ([x for part in run.all(Losses) for x in part.values] for run in (before, after))
-    return bool(old and new) and fmean(new[-_LAST:]) < fmean(old[-_LAST:]) / _CLEARLY
+def has_improved(first: Attempt, last: Attempt) -> bool:
+    """Whether a score or the last training loss is clearly better. Not every script prints that."""
+    runs = (first.process, last.process)
+    old, new = ([x for part in run.all(Losses) for x in part.values] for run in runs)
+    fits_better = bool(old and new) and fmean(new[-_LAST:]) < fmean(old[-_LAST:]) / _CLEARLY
+    return fits_better or scores.has_improved(first.ending.output, last.ending.output)
 
 
 def _voids_the_results(proposal: Proposal) -> bool:

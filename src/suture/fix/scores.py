@@ -45,13 +45,14 @@ def has_scores(output: str) -> bool:
 
 
 def held_out_scores(output: str, with_bare_losses: bool) -> list[list[float]]:
+    found = _scores(output).items()
+    return [values for key, values in found if _is_held_out(*key, with_bare_losses)]
+
+
+def _is_held_out(words: str, name: str, with_bare_losses: bool = False) -> bool:
     """A bare "accuracy" or "error" is taken for a test's. A bare "loss" is usually training's."""
-    return [
-        values
-        for (words, name), values in _scores(output).items()
-        if _HELD_OUT.search(words)
-        or ("train" not in words and (with_bare_losses or name not in _LOSSES))
-    ]
+    is_bare = "train" not in words and (with_bare_losses or name not in _LOSSES)
+    return is_bare or bool(_HELD_OUT.search(words))
 
 
 def growth_of_loss(proposal: Proposal) -> float:
@@ -71,35 +72,32 @@ def check_finite(before: str, after: str) -> None:
         raise Unproved("the script then prints a NaN")
 
 
-def check_no_worse(before: str, after: str, loss_growth: float = _GROWTH) -> None:
-    """Raises Unproved by the last value of each score in the outputs of two runs."""
-    for _, name, was, now in _last_values(before, after):
-        if name in _SUCCESSES:
-            is_worse = not now >= _FALL * was - _NEGLIGIBLE and was > 0
-        else:
-            growth = loss_growth if name in _LOSSES else _GROWTH
-            is_comparable = was >= 0 and growth < math.inf
-            is_worse = is_comparable and not now <= growth * (was + _NEGLIGIBLE)
-        if is_worse:
-            raise _worse(name, was, now)
+def worse(
+    before: str,
+    after: str,
+    loss_growth: float = _GROWTH,
+    is_whole: bool = False,
+    first_loss: float = math.inf,
+) -> str:
+    """The first score whose last value is clearly worse in the second output, as a phrase, or "".
 
-
-def check_as_good(before: str, after: str, first_loss: float | None) -> None:
-    """The closer test, for two whole runs. Without `first_loss`, losses are not compared."""
+    Two whole runs are held more closely, and so is a loss whose first value is known.
+    """
     for words, name, was, now in _last_values(before, after):
         if name in _SUCCESSES:
-            is_worse = was > 0 and now < _FALL_IN_FULL * was - _NEGLIGIBLE
+            fall = _FALL_IN_FULL if is_whole else _FALL
+            is_worse = was > 0 and not now >= fall * was - _NEGLIGIBLE
         else:
-            is_worse = was >= 0 and now > _GROWTH_IN_FULL * was + _NEGLIGIBLE
-        if name in _LOSSES:
-            share = _LOST_IF_HELD_OUT if _HELD_OUT.search(words) else _LOST_IN_TRAINING
-            is_worse &= first_loss is not None and now - was > share * (first_loss - was)
+            growth = loss_growth if name in _LOSSES else _GROWTH
+            limit, close = growth * (was + _NEGLIGIBLE), _GROWTH_IN_FULL * was + _NEGLIGIBLE
+            if name in _LOSSES:
+                share = _LOST_IF_HELD_OUT if _HELD_OUT.search(words) else _LOST_IN_TRAINING
+                close = max(close, was + share * (first_loss - was))
+            is_comparable = was >= 0 and growth < math.inf
+            is_worse = is_comparable and not now <= (min(limit, close) if is_whole else limit)
         if is_worse:
-            raise _worse(name, was, now)
-
-
-def _worse(name: str, was: float, now: float) -> Unproved:
-    return Unproved(f"the {name} that the script prints goes from {was:g} to {now:g}")
+            return f"the {name} that the script prints goes from {was:g} to {now:g}"
+    return ""
 
 
 def _last_values(before: str, after: str) -> Iterator[tuple[str, str, float, float]]:
@@ -108,11 +106,21 @@ def _last_values(before: str, after: str) -> Iterator[tuple[str, str, float, flo
     return ((*key, old[key][-1], new[key][-1]) for key in old if key in new)
 
 
-def has_improved(before: str, after: str) -> bool:
+def has_improved(before: str, after: str, held_out: bool = False) -> bool:
     """Whether any score is clearly better."""
-    pairs = _last_values(before, after)
-    ordered = ((was, now) if name in _SUCCESSES else (now, was) for _, name, was, now in pairs)
+    ordered = (
+        (was, now) if name in _SUCCESSES else (now, was)
+        for words, name, was, now in _last_values(before, after)
+        if not held_out or _is_held_out(words, name)
+    )
     return any(math.isfinite(low) and not low >= _BETTER * high for low, high in ordered)
+
+
+def has_collapsed(before: str, after: str) -> bool:
+    return any(
+        now < was / 2 if name in _SUCCESSES else now > _GAP * (abs(was) + _NEGLIGIBLE)
+        for _, name, was, now in _last_values(before, after)
+    )
 
 
 def gap(output: str) -> str:

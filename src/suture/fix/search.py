@@ -23,12 +23,12 @@ from suture.evidence.process import Process
 from suture.fix import (
     choices,
     doubts,
+    gains,
     printed,
     reload_checks,
     same_losses,
     shapes,
     side_effects,
-    unmeasured,
     verdicts,
     whole_runs,
 )
@@ -315,19 +315,24 @@ class Search:
         proposals = [_proposal(link, last) for link in chain]
         output = last.attempt.ending.output
         printed.check_alone(proposals, chain[0].before.attempt.ending.output, output)
-        unmeasured.check_alone(proposals, output)
+        gains.check_alone(proposals, output)
         ran = list(itertools.dropwhile(lambda link: not link.before.attempt.finished, chain))
+        if not ran:
+            return
+        proposals = proposals[-len(ran) :]
         # The repair of a leak rightly lowers a score.
         may_fall = any(link.step.finding.rule in shapes.MAY_LOWER_SCORES for link in ran)
-        if not ran or may_fall or not printed.has_results(proposals[-len(ran) :], output):
+        has_results = not may_fall and printed.has_results(proposals, output)
+        if not (has_results or gains.needs_both_runs(proposals)):
             return
         first = ran[0].before
         is_cut = first.attempt.process.rehearsed and first.attempt.shortened
         if is_cut and not last.attempt.process.rehearsed:
             first = self._runs.for_scores(first.draft)
         if first.attempt.finished and first.attempt.shortened == last.attempt.shortened:
-            printed.check_against(proposals[-len(ran) :], first.attempt, last.attempt)
-            unmeasured.check_against(proposals[-len(ran) :], first.attempt.ending.output, output)
+            if has_results:
+                printed.check_against(proposals, first.attempt, last.attempt)
+            gains.check_against(proposals, first.attempt, last.attempt)
 
     def _check_plainly(self, last: State) -> None:
         """The last run is in a new interpreter: a plain one, or else a rehearsal."""

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from suture.evidence.facets import facets
+from suture.evidence.input_scales import drifted
 from suture.evidence.process import Process
 from suture.fix.shapes import model_writes
 from suture.fix.shapes.program import LOADS_WEIGHTS, Program
-from suture.fix.shapes.sites import model_calls
+from suture.fix.shapes.sites import is_on, lines_of, model_calls
+from suture.fix.shapes.stakes import unscored_predictions
 from suture.probe.evidence.rows import TRAINING, RowSample
 from suture.probe.evidence.training import Fit
 from suture.source.syntax import call_argument
@@ -34,6 +36,14 @@ def doubts(program: Program, models: set[int]) -> Iterator[str]:
     rates = (layer.options.get("momentum") for layer in norms)
     if any(isinstance(rate, float) and not _SLOWEST <= rate <= 1 - _SLOWEST for rate in rates):
         yield "the batch statistics move so slowly that they may not have been measured yet"
+
+
+def other_rows(program: Program) -> Iterator[str]:
+    """A batch's own statistics take out a drift. Where there is a score, that decides."""
+    unscored = unscored_predictions(program)
+    for sample in drifted(program.process):
+        if any(is_on(lines_of([sample.site]), *call) for call in unscored):
+            yield "the predicted rows are unlike training's, and may need their own statistics"
 
 
 def _mixes_rows(process: Process) -> bool:

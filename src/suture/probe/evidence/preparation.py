@@ -19,6 +19,9 @@ class InputSample:
     values: Array
     model: int = -1  # the layer id of a Keras model
     argument: str = ""  # the keyword by which the data was passed to Keras
+    # Over the examples of a PyTorch batch, for each of its first features or channels.
+    means: list[float] = field(default_factory=list)
+    spreads: list[float] = field(default_factory=list)
 
 
 @dataclass

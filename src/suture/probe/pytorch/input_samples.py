@@ -21,6 +21,7 @@ _CALLS = 2  # of training, and of the first evaluation at each site
 _MAX_RECORDS = 48
 _SAMPLE_SIZE = 1024
 _QUANTILES = 20
+_CHANNELS = 32
 
 
 def attach(probe: Probe, watch: Watch, torch: Any) -> None:
@@ -33,7 +34,9 @@ def attach(probe: Probe, watch: Watch, torch: Any) -> None:
         values = torch_values.read(first, _describe)
         if values is not None and budget.take():
             kind = type(call.model).__name__
-            probe.emit(InputSample(call.site, kind, call.is_evaluation, values))
+            sample = InputSample(call.site, kind, call.is_evaluation, values)
+            sample.means, sample.spreads = torch_values.read(first, _moments) or ([], [])
+            probe.emit(sample)
 
     model_inputs(probe).listen(watch, called)
 
@@ -54,3 +57,15 @@ def _describe(tensor: Any) -> Array | None:
     middles = ((index + 0.5) / _QUANTILES for index in range(_QUANTILES))
     described.quantiles = [values[int(middle * len(values))] for middle in middles]
     return described
+
+
+def _moments(tensor: Any) -> tuple[list[float], list[float]]:
+    if tensor.dim() < 2:
+        return [], []
+    rows = tensor[:, :_CHANNELS]
+    if rows.dim() > 2:
+        rows = rows.mean(list(range(2, rows.dim())))
+    rows = rows.float()
+    if not rows.isfinite().all():
+        return [], []
+    return rows.mean(0).tolist(), rows.std(0, unbiased=False).tolist()

@@ -9,12 +9,11 @@ from collections.abc import Iterator
 
 from suture.edits.blocks import block_of
 from suture.evidence.facets import facets
-from suture.evidence.places import call_stack
 from suture.fix.proposal import Proposal
 from suture.fix.shapes import batch_statistics
 from suture.fix.shapes.mode_users import COPIES, SPREADS, other_effects
-from suture.fix.shapes.program import RepairedProgram
-from suture.fix.shapes.sites import is_on, lines_of
+from suture.fix.shapes.program import Program, RepairedProgram
+from suture.fix.shapes.stakes import predictions
 from suture.fix.shapes.training.model_parts import is_part
 from suture.fix.shapes.training.steps import unseen_passes
 from suture.probe.evidence.modes import TrainingPass
@@ -78,6 +77,8 @@ def doubts_of_evaluation(proposal: Proposal) -> Iterator[str]:
     passes = (each.forward_pass for each in getattr(proposal.finding.details, "predictions", ()))
     models = {each.model for each in passes if any("Norm" in kind for kind in each.layers)}
     yield from batch_statistics.doubts(program, models)
+    if models:
+        yield from batch_statistics.other_rows(Program(proposal))
 
 
 def doubts_of_dropout(proposal: Proposal) -> Iterator[str]:
@@ -223,14 +224,7 @@ def _left_in_evaluation(program: RepairedProgram) -> Iterator[str]:
 
 def _samples(program: RepairedProgram) -> Iterator[str]:
     """No input is predicted twice, and nothing measures the spread of the predictions."""
-    runs = program.process.derived(facets).calls
-    training = lines_of(run.site for run in runs if run.trains)
-    frames = {frame for run in runs if not run.trains for frame in call_stack(run.site)}
-    calls = [node for frame in frames for node in program.made_at(frame)]
-    calls += program.calls(*program.proposal.model_names, "predict")
-    calls = [(s, call) for s, call in dict.fromkeys(calls) if not is_on(training, s, call)]
-    calls.sort(key=lambda each: (each[0].path, getattr(each[1], "lineno", 0)))
-    kept = [(s, call) for s, call in calls if not isinstance(s.parents[call], ast.Expr)]
+    kept = predictions(program)
     named = Counter(
         (scope_of(s, call), ast.unparse(call))
         for s, call in kept
@@ -251,8 +245,8 @@ def _samples(program: RepairedProgram) -> Iterator[str]:
 
 def _measured_statistics(program: RepairedProgram) -> Iterator[str]:
     """Passes that come before the script's own `eval()` may be there to measure new statistics."""
-    predictions = getattr(program.proposal.finding.details, "predictions", ())
-    passes = [each.forward_pass for each in predictions if not each.forward_pass.followed_by_step]
+    found = getattr(program.proposal.finding.details, "predictions", ())
+    passes = [each.forward_pass for each in found if not each.forward_pass.followed_by_step]
     if not any("Norm" in kind for each in passes for kind in each.layers):
         return
     new = {statement for _, statement in program.proposal.new_statements}

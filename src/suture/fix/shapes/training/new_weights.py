@@ -16,12 +16,14 @@ from suture.evidence.operations import operation_name
 from suture.evidence.places import call_stack
 from suture.fix.proposal import Proposal
 from suture.fix.shapes.program import Program, RepairedProgram
-from suture.fix.shapes.sites import is_at
+from suture.fix.shapes.sites import is_at, is_on, lines_of
+from suture.fix.shapes.stakes import is_only_scored, predictions
 from suture.fix.shapes.training import repeated_code
 from suture.fix.shapes.training.model_parts import is_part
 from suture.fix.shapes.writes import changing, free_variables, is_set_in_part
 from suture.probe.evidence.losses import LossCall
 from suture.probe.evidence.training import Backward, Optimiser
+from suture.probe.evidence.trials import ModelRan
 from suture.rules.steps.helpers.unoptimised_repairs import NotRecompiled, OptimiserMadeTooEarly
 from suture.rules.steps.untracked_weight import ConvertedParameter
 from suture.source import uses
@@ -79,6 +81,7 @@ def meant_to_stay(program: RepairedProgram) -> Iterator[str]:
     if graph.weights_among(graph.ancestors(learning)) & new:
         yield "the weights that give the labels of a loss would train too"
     yield from _moving_target(program, new)
+    yield from _used_before_training(program, new)
     for source, node in program.attributes_like(_WRITES):
         written = ast.unparse(source.parents[node]).removeprefix(f"{ast.unparse(node.value)}.")
         if not written.startswith(f"{node.attr}(") or _PLAIN_WRITES.fullmatch(written):
@@ -99,6 +102,19 @@ def meant_to_stay(program: RepairedProgram) -> Iterator[str]:
     for source, call in program.calls("state_dict", "save_weights"):
         if is_part(program, source, receiver(call)):
             yield f"{program.where(source, call)} saves only a part of the model"
+
+
+def _used_before_training(program: RepairedProgram, new: set[int]) -> Iterator[str]:
+    """What these weights gave before the first step, such as stored codes, would go stale."""
+    process = program.process
+    layers = {process.weights[number].layer for number in new}
+    began = min(map(process.order, process.all(Backward)), default=0)
+    early = (run for run in process.all(ModelRan) if process.order(run) < began)
+    trained = lines_of(call.site for call in process.derived(facets).calls if call.trains)
+    lines = lines_of(run.site for run in early if layers.intersection(run.layers)) - trained
+    for source, call in predictions(program):
+        if is_on(lines, source, call) and not is_only_scored(program, (source, call)):
+            yield program.counts_on(source, call, _WHAT)
 
 
 def _moving_target(program: RepairedProgram, new: set[int]) -> Iterator[str]:

@@ -18,7 +18,9 @@ from suture.evidence.labels import fit_data
 from suture.evidence.objectives import LOG_PROBABILITIES, LOGITS, PROBABILITIES, Objective
 from suture.evidence.operations import operation_name, same_value_chain
 from suture.evidence.places import node_place
+from suture.fix.shapes.program import Program
 from suture.fix.shapes.sites import is_at
+from suture.fix.shapes.stakes import stakes, weights_read
 from suture.fix.shapes.values.edited_tensors import EditedTensors
 from suture.fix.shapes.values.layer_users import one_model
 from suture.fix.shapes.values.producers import producers
@@ -144,6 +146,7 @@ def readers_suit_the_output(edited: EditedTensors) -> Iterator[str]:
     values, others = results(edited, objective.output)
     if output.old:
         yield from _feeds_no_layer(edited, objective)
+        yield from _only_scored(edited, output)
     if not (values or objective.fit):
         yield "the source does not show where the model's output goes"
     uses = edited.uses(values, lambda use: _passes(use, output))
@@ -190,6 +193,16 @@ def _describe(edited: EditedTensors, objective: Objective) -> _Output:
     is_same = before == after and edited.proposal.finding.rule != "batch-axis"
     is_sparse = objective.family == kinds.SPARSE
     return _Output(meaning, "" if is_same else before, len(shape), axes, is_sparse)
+
+
+def _only_scored(edited: EditedTensors, output: _Output) -> Iterator[str]:
+    """A score against the labels gets better without a bound, even where the bound is meant."""
+    program = Program(edited.proposal)
+    if output.meaning == VALUES and not edited.proposal.finding.crash:
+        for stake in stakes(program):
+            yield f"{stake} may count on the bounds of the {output.old}"
+    for source, read in weights_read(program):
+        yield program.counts_on(source, read, "the scale that the weights have now")
 
 
 def _feeds_no_layer(edited: EditedTensors, objective: Objective) -> Iterator[str]:

@@ -201,6 +201,9 @@ def classes_are_as_meant(edited: EditedTensors) -> Iterator[str]:
     for source, call in edited.calls("to_categorical", "get_dummies"):
         if last_name(call) == "get_dummies" or not call_argument(call, "num_classes", 1):
             yield edited.has(source, call, "takes the width from the classes that it is given")
+    for use in edited.uses(edited.calls("argmax"), lambda use: use.how in SAME_VALUES):
+        if isinstance(use.node, ast.BinOp):
+            yield edited.counts_on(use, f"the numbers of {old} classes")
     yield from _old_size_is_alone(edited, old)
     yield from readers_suit_the_output(edited)
 

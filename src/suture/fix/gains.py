@@ -1,0 +1,133 @@
+"""Where a script runs and makes use of its model, a repair has to be seen to do some good.
+
+A silent fault may be meant, or may hide a second one. The scores then stay as they were, or there
+are none, while the files and the predictions change. A true fault costs something that shows.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from statistics import fmean
+
+from suture.evidence.facets import facets
+from suture.evidence.process import Process
+from suture.fix import printed, scores
+from suture.fix.proposal import Proposal
+from suture.fix.shapes.program import Program
+from suture.fix.shapes.stakes import stakes
+from suture.probe.evidence.saving import SnapshotUsed
+from suture.proofs.training import losses
+from suture.proofs.trial import Unproved
+from suture.runner.trials import Attempt
+
+_EVALUATION, _LEAK, _SNAPSHOT = (
+    "inference-in-training-mode",
+    "held-out-trained",
+    "snapshot-not-copied",
+)
+# A model trains with or without these repairs, and the training loss does not tell which is meant.
+_MAY_BE_MEANT = {
+    "batch-axis",
+    "discarded-operation",
+    "dropout-always-on",
+    _EVALUATION,
+    "loss-broadcast",
+    "loss-task",
+    "stale-value",
+    "swapped-arguments",
+    "training-in-eval-mode",
+    "training-not-passed",
+    "unreachable-targets",
+}
+_SUBJECTS = ("data", "gradients", "losses", "modes", "steps")
+_ONLY_MEASURES = "metric-not-reset"
+_LAST = 5  # losses
+_STILL_TO_FALL = 0.25
+
+
+def check_alone(proposals: Sequence[Proposal], output: str) -> None:
+    """Raises Unproved. `output` is what the script prints with all the repairs."""
+    for proposal, stake in _at_stake(proposals):
+        if proposal.finding.rule in _MAY_BE_MEANT and not _judging_scores(proposal, output):
+            raise Unproved(
+                f"{stake}, and the script prints no validation or test score to judge by"
+            )
+
+
+def needs_both_runs(proposals: Sequence[Proposal]) -> bool:
+    return any(_at_stake(proposals)) or _mends_a_leak(proposals)
+
+
+def check_against(proposals: Sequence[Proposal], first: Attempt, last: Attempt) -> None:
+    """Raises Unproved by two runs that both got to their end."""
+    before, after = first.ending.output, last.ending.output
+    for proposal, stake in _at_stake(proposals):
+        if reason := _no_gain(proposal, first, last):
+            raise Unproved(f"{stake}, and {reason}")
+    is_judged = _mends_a_leak(proposals) and scores.held_out_scores(before, False)
+    if is_judged and not last.shortened and not scores.has_improved(after, before, held_out=True):
+        raise Unproved("the held-out score is as good as before, so the split may still leak")
+
+
+def _mends_a_leak(proposals: Sequence[Proposal]) -> bool:
+    return any(proposal.finding.rule == _LEAK for proposal in proposals)
+
+
+def _no_gain(proposal: Proposal, first: Attempt, last: Attempt) -> str:
+    rule, before, after = proposal.finding.rule, first.ending.output, last.ending.output
+    if rule in _MAY_BE_MEANT:
+        is_moved = _judging_scores(proposal, before) != _judging_scores(proposal, after)
+        if not (is_moved or (rule == _EVALUATION and _is_scored_in_evaluation_mode(proposal))):
+            return "no validation or test score that the script prints shows it"
+    if last.shortened or rule == _EVALUATION:
+        return ""  # a few steps show no gain, and `eval()` only takes noise out of a score
+    if rule == _LEAK:
+        return (
+            "the model then fails on the held-out rows"
+            if scores.has_collapsed(before, after)
+            else ""
+        )
+    if rule in _MAY_BE_MEANT:
+        is_better = scores.has_improved(before, after, held_out=True)
+        return "" if is_better else "no validation or test score gets clearly better"
+    if printed.has_improved(first, last):
+        return ""
+    if rule == _SNAPSHOT:
+        return "the copy is of a barely trained model" if _is_barely_trained(first.process) else ""
+    return "neither a score nor the loss gets clearly better"
+
+
+def _at_stake(proposals: Sequence[Proposal]) -> Iterator[tuple[Proposal, str]]:
+    for proposal in proposals:
+        rule = proposal.finding.rule
+        changes_the_model = proposal.subject in _SUBJECTS and rule != _ONLY_MEASURES
+        changes_the_model |= rule in (*_MAY_BE_MEANT, _SNAPSHOT)
+        if changes_the_model and not proposal.finding.crash:
+            for stake in itertools.islice(stakes(Program(proposal)), 1):
+                yield proposal, f"that may change {stake}"
+
+
+def _judging_scores(proposal: Proposal, output: str) -> list[list[float]]:
+    """A loss that a new `eval()` moves is one of evaluation, whatever the script calls it."""
+    return scores.held_out_scores(output, proposal.finding.rule == _EVALUATION)
+
+
+def _is_scored_in_evaluation_mode(proposal: Proposal) -> bool:
+    """Then the edit makes a model predict as the script has validated it."""
+    process = proposal.before
+    calls = [call for call in process.derived(facets).calls if not call.trains]
+    modes = [(process.layers[call.model].kind, bool(call.in_training_mode)) for call in calls]
+    return all((kind, False) in modes for kind, _ in modes)
+
+
+def _is_barely_trained(process: Process) -> bool:
+    """Whether the training loss had much of its fall still to come when a snapshot was taken."""
+    by_step = losses(process)
+    since = max((use.steps for use in process.all(SnapshotUsed)), default=0)
+    values = list(by_step.values())
+    until = [value for step, value in by_step.items() if step <= max(by_step) - since]
+    if not until:
+        return bool(values)
+    then, end = fmean(until[-_LAST:]), fmean(values[-_LAST:])
+    return then - end > _STILL_TO_FALL * abs(values[0] - end)
