@@ -1,5 +1,6 @@
 import pytest
 
+from suture.fix import gains
 from suture.fix.review import compare_attempts
 from suture.fix.revision import Revision
 from suture.source.files import Source, Sources
@@ -21,6 +22,12 @@ def runs(trials):
         return before.process, tried.attempt(edited, {path: new.encode()}, predict=True).process
 
     return run
+
+
+@pytest.fixture
+def any_gain(monkeypatch):
+    """For programs that test a shape, and train too briefly for a repair to do them any good."""
+    monkeypatch.setattr(gains, "stakes", lambda program: iter(()))
 
 
 @pytest.fixture

@@ -173,7 +173,7 @@ def test_another_use_keeps_it_a_suggestion(check_suggested, name):
     check_suggested(START + text.replace(old, new), words)
 
 
-def test_a_sentence_elsewhere_about_something_else_does_not_count(mend):
+def test_a_sentence_elsewhere_about_something_else_does_not_count(mend, any_gain):
     mended = mend(START + EVALUATION)
 
     assert "model.eval()" in mended.text, str(mended)

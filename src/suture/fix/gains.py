@@ -91,7 +91,7 @@ def _no_gain(proposal: Proposal, first: Attempt, last: Attempt) -> str:
     if rule in _MAY_BE_MEANT:
         is_better = scores.has_improved(before, after, held_out=True)
         return "" if is_better else "no validation or test score gets clearly better"
-    if printed.has_improved(first, last):
+    if printed.has_improved(first, last) or not first.process.derived(facets).trained:
         return ""
     if rule == _SNAPSHOT:
         return "the copy is of a barely trained model" if _is_barely_trained(first.process) else ""
