@@ -98,8 +98,17 @@ with torch.no_grad():
 """
 
 
-def test_a_copy_may_predict_as_the_script_validated_it(check_written):
-    check_written(START + SERVED.format(score=SCORE, rows="torch.randn(24, 4)"), "served.eval()")
+def test_a_copy_may_predict_as_the_script_validated_it(mend):
+    mended = mend(START + SERVED.format(score=SCORE, rows="torch.randn(24, 4)"))
+
+    assert "served.eval()" in mended.text, str(mended)
+    assert mended.outcome.proved[0].verdict.endswith("judges the predictions of train.py:31")
+
+
+def test_the_proof_does_not_speak_of_predictions_that_are_scored(mend):
+    (step,) = mend(START + NO_EVAL + SCORE).outcome.proved
+
+    assert "no score judges" not in step.verdict
 
 
 @pytest.mark.parametrize("rows", ["torch.randn(24, 4) + 2", "torch.randn(24, 4) * 3"])
@@ -127,6 +136,21 @@ def test_the_best_epoch_has_had_most_of_its_training(check_suggested, check_writ
     start = START.partition("def fit")[0]
     check_suggested(start + BEST.format(factor=-1), "barely trained")
     check_written(start + BEST.format(factor=0.8), "deepcopy")
+
+
+def test_a_copy_does_not_give_up_the_data_of_later_rounds(check_suggested):
+    rounds = """for epoch, part in enumerate(X.split(8)):
+  for rows in part.split(4):
+    opt.zero_grad()
+    F.mse_loss(model(rows), rows[:, :1]).backward()
+    opt.step()
+  val_loss = F.mse_loss(model(NEW), NEW[:, :1]).item()
+  if val_loss < best_loss:
+    best_loss, best = val_loss, model.state_dict()
+torch.save(best, "best.pt")
+"""
+    text = START.partition("def fit")[0] + BEST.partition("for epoch")[0] + rounds
+    check_suggested(text, "the data of each round")
 
 
 LISTED = """
@@ -186,3 +210,33 @@ model.fit(x, x, epochs=3, callbacks=[Ramp()], verbose=0)
 codes = encoder(x)
 """
     check_suggested(text, "the predictions of train.py")
+
+
+RUNNING_MEAN = """
+import torchmetrics
+
+model, metric = nn.Linear(4, 1), torchmetrics.MeanAbsoluteError()
+opt = torch.optim.SGD(model.parameters(), 0.005)
+loader = torch.utils.data.DataLoader(NEW, batch_size=8)
+previous = float("inf")
+for epoch in range(30):
+    model.train()
+    for rows in X.split(8):
+        opt.zero_grad()
+        (F.mse_loss(model(rows), rows[:, :1]) * ({factor} if epoch == 7 else 1)).backward()
+        opt.step()
+    model.eval()
+    with torch.no_grad():
+        for rows in loader:
+            metric.update(model(rows), rows[:, :1])
+    score = metric.compute().item()
+    if score > previous:
+        break
+    previous = score
+"""
+
+
+def test_a_reset_may_not_end_training_early(check_suggested, check_written):
+    start = START.partition("def fit")[0]
+    check_suggested(start + RUNNING_MEAN.format(factor=-1) + SAVE, "training then stops")
+    check_written(start + RUNNING_MEAN.format(factor=1) + SAVE, "metric.reset()")

@@ -10,22 +10,23 @@ import itertools
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
+from suture.core.phrases import listing
 from suture.evidence.facets import facets
 from suture.evidence.process import Process
 from suture.fix import printed, scores
 from suture.fix.proposal import Proposal
 from suture.fix.shapes.program import Program
-from suture.fix.shapes.stakes import stakes
+from suture.fix.shapes.stakes import stakes, unscored_predictions
 from suture.probe.evidence.saving import SnapshotUsed
+from suture.probe.evidence.totals import StepCount
 from suture.proofs.training import losses
 from suture.proofs.trial import Unproved
 from suture.runner.trials import Attempt
 
-_EVALUATION, _LEAK, _SNAPSHOT = (
-    "inference-in-training-mode",
-    "held-out-trained",
-    "snapshot-not-copied",
-)
+_EVALUATION = "inference-in-training-mode"
+_LEAK = "held-out-trained"
+_METRIC = "metric-not-reset"
+_SNAPSHOT = "snapshot-not-copied"
 # A model trains with or without these repairs, and the training loss does not tell which is meant.
 _MAY_BE_MEANT = {
     "batch-axis",
@@ -41,7 +42,6 @@ _MAY_BE_MEANT = {
     "unreachable-targets",
 }
 _SUBJECTS = ("data", "gradients", "losses", "modes", "steps")
-_ONLY_MEASURES = "metric-not-reset"
 _LAST = 5  # losses
 _STILL_TO_FALL = 0.25
 
@@ -70,6 +70,15 @@ def check_against(proposals: Sequence[Proposal], first: Attempt, last: Attempt) 
         raise Unproved("the held-out score is as good as before, so the split may still leak")
 
 
+def unjudged(proposal: Proposal) -> list[str]:
+    """A phrase for the proof's line: the trials cannot tell whether such results are as meant."""
+    if not proposal.is_a_choice or proposal.subject == "exporting":
+        return []
+    program = Program(proposal)
+    places = dict.fromkeys(program.where(*call) for call in unscored_predictions(program))
+    return [f"no score judges the predictions of {listing(list(places))}"] if places else []
+
+
 def _mends_a_leak(proposals: Sequence[Proposal]) -> bool:
     return any(proposal.finding.rule == _LEAK for proposal in proposals)
 
@@ -83,16 +92,16 @@ def _no_gain(proposal: Proposal, first: Attempt, last: Attempt) -> str:
     if last.shortened or rule == _EVALUATION:
         return ""  # a few steps show no gain, and `eval()` only takes noise out of a score
     if rule == _LEAK:
-        return (
-            "the model then fails on the held-out rows"
-            if scores.has_collapsed(before, after)
-            else ""
-        )
+        has_collapsed = scores.has_collapsed(before, after)
+        return "the model then fails on the held-out rows" if has_collapsed else ""
     if rule in _MAY_BE_MEANT:
         is_better = scores.has_improved(before, after, held_out=True)
         return "" if is_better else "no validation or test score gets clearly better"
     if printed.has_improved(first, last) or not first.process.derived(facets).trained:
         return ""
+    if rule == _METRIC:  # it changes the model only through a decision, such as when to stop
+        was, now = (sum(x.steps for x in run.process.all(StepCount)) for run in (first, last))
+        return f"training then stops after {now} steps, not {was}" if 2 * now < was else ""
     if rule == _SNAPSHOT:
         return "the copy is of a barely trained model" if _is_barely_trained(first.process) else ""
     return "neither a score nor the loss gets clearly better"
@@ -100,9 +109,8 @@ def _no_gain(proposal: Proposal, first: Attempt, last: Attempt) -> str:
 
 def _at_stake(proposals: Sequence[Proposal]) -> Iterator[tuple[Proposal, str]]:
     for proposal in proposals:
-        rule = proposal.finding.rule
-        changes_the_model = proposal.subject in _SUBJECTS and rule != _ONLY_MEASURES
-        changes_the_model |= rule in (*_MAY_BE_MEANT, _SNAPSHOT)
+        changes_the_model = proposal.subject in _SUBJECTS
+        changes_the_model |= proposal.finding.rule in (*_MAY_BE_MEANT, _SNAPSHOT)
         if changes_the_model and not proposal.finding.crash:
             for stake in itertools.islice(stakes(Program(proposal)), 1):
                 yield proposal, f"that may change {stake}"

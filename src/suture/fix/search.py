@@ -359,12 +359,14 @@ class Search:
         before, just_after = link.before.attempt.process, link.after.attempt.process
         try:
             line = proof(Trial(finding, before, last.attempt.process, just_after))
+            unjudged = gains.unjudged(_proposal(link, last))
         except Unproved:
             raise
         except Exception as error:
             self._fault(f"the proof of {finding.rule}", error)
             raise Unproved("its check failed") from None
-        return "; ".join([line, *side_effects.what_was_compared(link.comparison, finding)])
+        compared = side_effects.what_was_compared(link.comparison, finding)
+        return "; ".join([line, *compared, *unjudged])
 
     def _fault(self, what: str, error: Exception) -> None:
         fault = f"{what}: {type(error).__name__}: {error}"

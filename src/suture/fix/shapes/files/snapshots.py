@@ -33,6 +33,7 @@ from suture.source.uses import Node
 _WHAT = "the present weights"
 _LAST = "the last epoch's weights"
 _NOT_KEPT = SHOWN - {uses.IN_A_DICT, "dict()"}
+_COUNTERS = {"range", "trange", "arange", "count"}
 _GROWS = ("append", "extend", "update", "param_groups")
 _RESTORES = (*LOADS_WEIGHTS, "set_weights")
 _OF_A_STATE = {"load_state_dict()", "set_weights()", "save()", "save_file()", uses.RETURNED}
@@ -61,6 +62,7 @@ def doubts(proposal: Proposal) -> Iterator[str]:
         branches = [each for each in outer[: outer.index(loop)] if isinstance(each[1], ast.If)]
         for owner, branch in branches:
             yield from criterion(program, owner, vars(branch)["test"], loop)
+        yield from _stages(program, *loop)
         yield from _of_the_last_epoch(program, *loop, {n for _, b in branches for n in ast.walk(b)})
         yield from _until_restored(program, later, names)
         if not is_a_state:
@@ -69,6 +71,17 @@ def doubts(proposal: Proposal) -> Iterator[str]:
                     yield program.counts_on(use.source, use.node, "reaching the best model too")
     else:
         yield from _taken_in_time(program, later)
+
+
+def _stages(program: Program, source: Source, loop: ast.AST) -> Iterator[str]:
+    """Where each round brings other data, an early model has not seen it all."""
+    inner = (each for each in ast.walk(loop) if each is not loop and isinstance(each, LOOPS))
+    if isinstance(loop, ast.For) and any(program.trains(source, each) for each in inner):
+        values = [(source, loop.iter), *program.values_behind(source, loop.iter)]
+        if not any(_COUNTERS & names_in(value) for _, value in values):
+            yield program.counts_on(
+                source, loop.iter, "a model that has had the data of each round"
+            )
 
 
 def _taken_in_time(program: Program, later: list[tuple[Source, ast.stmt]]) -> Iterator[str]:
