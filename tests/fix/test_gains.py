@@ -56,6 +56,16 @@ def test_a_score_that_the_edit_does_not_reach_is_not_enough(check_suggested):
     check_suggested(START + NO_EVAL + score + SAVE, "the script prints shows it")
 
 
+def test_a_crash_behind_the_fault_does_not_spare_it_the_comparison(mend):
+    score = "print('validation error of the mean', NEW.std().item())\n"
+    crash = "tuning = torch.optim.SGD(model.parameters(), learning_rate=0.1)\n"
+    start = START.replace("parameters(), 0.1", "parameters(), learning_rate=0.1")
+    mended = mend(start + NO_EVAL + score + SAVE + crash)
+
+    assert "eval()" not in mended.text, str(mended)
+    assert any("prints shows it" in step.verdict for step in mended.outcome.suggested)
+
+
 @pytest.mark.parametrize("ending", [SCORE, SCORE + SAVE], ids=["only scored", "also saved"])
 def test_it_is_written_with_a_score(check_written, ending):
     check_written(START + NO_EVAL + ending, "model.eval()")
@@ -223,7 +233,7 @@ for epoch in range(30):
     model.train()
     for rows in X.split(8):
         opt.zero_grad()
-        (F.mse_loss(model(rows), rows[:, :1]) * ({factor} if epoch == 7 else 1)).backward()
+        F.mse_loss(model(rows), rows[:, :1] * ({factor} if epoch == 7 else 1)).backward()
         opt.step()
     model.eval()
     with torch.no_grad():
@@ -238,5 +248,5 @@ for epoch in range(30):
 
 def test_a_reset_may_not_end_training_early(check_suggested, check_written):
     start = START.partition("def fit")[0]
-    check_suggested(start + RUNNING_MEAN.format(factor=-1) + SAVE, "training then stops")
+    check_suggested(start + RUNNING_MEAN.format(factor=-3) + SAVE, "training then stops")
     check_written(start + RUNNING_MEAN.format(factor=1) + SAVE, "metric.reset()")

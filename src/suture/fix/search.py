@@ -71,6 +71,7 @@ class Search:
         self._faults: list[str] = []
         self._empty = Draft()
         self._plain_verdicts: dict[object, str] = {}
+        self._refuted: dict[object, Unproved] = {}  # drafts, by what they print
 
     def run(self) -> Outcome:
         what = "rehearsing the script as it is"
@@ -289,7 +290,14 @@ class Search:
         for link in chain:
             self._check_same_losses(link)
             self._check_doubts(link, best)
-        self._check_output(chain, best)
+        # In another order, a crash may hide the results that spoke against the same edits.
+        if best.draft.key in self._refuted:
+            raise self._refuted[best.draft.key]
+        try:
+            self._check_output(chain, best)
+        except Unproved as reason:
+            self._refuted[best.draft.key] = reason
+            raise
         self._check_plainly(best)
         return steps
 

@@ -17,6 +17,7 @@ from suture.source.uses import Node
 
 N = TypeVar("N", bound=ast.AST)
 
+FORWARD = ("forward", "call", "__call__")
 BACKWARD = {"backward", "manual_backward"}
 _TRAINS = {*BACKWARD, "gradient", "apply_gradients", "minimize", "fit", "train_on_batch"}
 # These are the framework's methods, unless their owner is known to be of a class of the program.

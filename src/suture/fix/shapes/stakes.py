@@ -10,12 +10,13 @@ from suture.evidence.facets import facets
 from suture.evidence.places import call_stack
 from suture.evidence.saved_weights import has_other_files
 from suture.fix.shapes import run_order
+from suture.fix.shapes.call_graph import FORWARD
 from suture.fix.shapes.program import SHOWN, Program
 from suture.fix.shapes.sites import is_on, lines_of
 from suture.probe.evidence.saving import Saved
 from suture.probe.evidence.training import Fit
 from suture.source import uses
-from suture.source.syntax import enclosing, last_name
+from suture.source.syntax import enclosing, function_name, last_name
 from suture.source.uses import Node, Use
 
 _WRITERS = re.compile(
@@ -71,7 +72,7 @@ def _calls_of_parts(program: Program) -> list[Node]:
 
 
 def unscored_predictions(program: Program) -> list[Node]:
-    found = (each for each in predictions(program) if not _is_made_of_others(program, each))
+    found = (each for each in predictions(program) if _gives_a_models_output(program, each))
     return [each for each in found if not is_only_scored(program, each)]
 
 
@@ -85,11 +86,13 @@ def is_only_scored(program: Program, call: Node) -> bool:
     return any(map(_scores, found)) and not any(map(_hands_on, found))
 
 
-def _is_made_of_others(program: Program, call: Node) -> bool:
-    """Whether it calls a function, whose own calls of the model are followed, or only scores."""
+def _gives_a_models_output(program: Program, call: Node) -> bool:
+    """A helper and a forward pass are left out, since the call of the whole model is followed."""
     source, node = call
     called = getattr(node, "func", node)
-    return bool(program.definitions(source, called) or _ONLY_SCORES.fullmatch(last_name(called)))
+    if function_name(source, node) in FORWARD or program.definitions(source, called):
+        return False
+    return not _ONLY_SCORES.fullmatch(last_name(called))
 
 
 def _scores(use: Use) -> bool:

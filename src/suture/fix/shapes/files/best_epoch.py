@@ -6,6 +6,7 @@ import ast
 import re
 from collections.abc import Iterator
 
+from suture.fix.shapes.call_graph import FORWARD
 from suture.fix.shapes.program import SHOWN, Program
 from suture.fix.shapes.writes import is_written
 from suture.source import uses
@@ -25,7 +26,6 @@ from suture.source.syntax import (
 from suture.source.uses import Node
 
 _SO_FAR = re.compile(r"best|lowest|highest|min|max|record")
-_PASSES = ("forward", "call", "__call__")
 # These leave an object the same for the next evaluation, or only add to a history.
 _HARMLESS = {"train", "eval", "to", "zero_grad", "backward", "set_epoch", "append", "extend"}
 _HARMLESS |= {"print", "log", "wait_for_everyone"}
@@ -90,7 +90,7 @@ def _hits(program: Program, source: Source, score: ast.AST) -> Iterator[Node]:
 
 def _drifting(program: Program, source: Source, loop: ast.AST) -> list[Node]:
     """The loop's counters, and all but the model that it changes and does not make anew."""
-    passes = [each for each in program.nodes(ast.FunctionDef) if each[1].name in _PASSES]
+    passes = [each for each in program.nodes(ast.FunctionDef) if each[1].name in FORWARD]
     code = [node for each in [(source, loop), *passes] for node in program.reached(*each)]
     inside = {node for _, node in code}
     called = {last_name(node) for node in inside if isinstance(node, ast.Call)}
@@ -145,6 +145,6 @@ def _enters(program: Program, variable: Node, score: set[ast.AST], test: ast.exp
     computed = [value for use in program.uses([variable]) for value in onward(use)]
     return any(
         use.value in score
-        or (use.how == uses.RETURNED and function_name(use.source, use.node) in _PASSES[:2])
+        or (use.how == uses.RETURNED and function_name(use.source, use.node) in FORWARD[:2])
         for use in program.follow(computed, onward)
     )

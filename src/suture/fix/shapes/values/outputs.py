@@ -18,6 +18,7 @@ from suture.evidence.labels import fit_data
 from suture.evidence.objectives import LOG_PROBABILITIES, LOGITS, PROBABILITIES, Objective
 from suture.evidence.operations import operation_name, same_value_chain
 from suture.evidence.places import node_place
+from suture.fix.shapes.call_graph import FORWARD
 from suture.fix.shapes.program import Program
 from suture.fix.shapes.sites import is_at
 from suture.fix.shapes.stakes import stakes, weights_read
@@ -27,7 +28,6 @@ from suture.fix.shapes.values.producers import producers
 from suture.fix.shapes.values.tensor_uses import Flow
 from suture.fix.shapes.values.use_kinds import (
     COMPARED,
-    FORWARD,
     IN_PLACE,
     INDEXED,
     ONLY_THE_SHAPE,

@@ -6,10 +6,10 @@ import ast
 import re
 from collections.abc import Iterator
 
-from suture.fix.shapes.call_graph import is_of_a_framework
+from suture.fix.shapes.call_graph import FORWARD, is_of_a_framework
 from suture.fix.shapes.values.edited_tensors import EditedTensors
 from suture.fix.shapes.values.tensor_uses import Flow, bindings
-from suture.fix.shapes.values.use_kinds import FORWARD, RUNS_A_MODEL, SAME_VALUES, number
+from suture.fix.shapes.values.use_kinds import RUNS_A_MODEL, SAME_VALUES, number
 from suture.source.files import Source
 from suture.source.syntax import is_stored, last_name, receiver, scope_of
 from suture.source.use_def import argument_definition, function_taking, result_definitions

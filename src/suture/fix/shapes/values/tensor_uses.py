@@ -9,12 +9,11 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from suture.fix.shapes.call_graph import Code, is_of_a_framework
+from suture.fix.shapes.call_graph import FORWARD, Code, is_of_a_framework
 from suture.fix.shapes.program import DISPLAYS
 from suture.fix.shapes.values.use_kinds import (
     COMPARED,
     DIVISOR,
-    FORWARD,
     IN_PLACE,
     INDEXED,
     RANKS,

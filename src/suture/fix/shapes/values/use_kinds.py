@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import ast
 
+from suture.fix.shapes.call_graph import FORWARD
 from suture.source.uses import CALLED, Use
 
 # A use is one of these, an operator, or the name of the function, method or attribute.
 INDEXED, COMPARED, DIVISOR, SHOWN, IN_PLACE = "[]", "<", "divisor", "shown", "in place"
 
-FORWARD = ("forward", "call", "__call__")
 RUNS_A_MODEL = {CALLED, *FORWARD, "predict", "predict_on_batch"}
 RANKS = ("max", "topk", "top_k", "sort")
 # These keep the values of a tensor and the order of its axes.
