@@ -41,7 +41,6 @@ _MAY_BE_MEANT = {
     "training-not-passed",
     "unreachable-targets",
 }
-_SUBJECTS = ("data", "gradients", "losses", "modes", "steps")
 _LAST = 5  # losses
 _STILL_TO_FALL = 0.25
 
@@ -97,21 +96,21 @@ def _no_gain(proposal: Proposal, first: Attempt, last: Attempt) -> str:
     if rule in _MAY_BE_MEANT:
         is_better = scores.has_improved(before, after, held_out=True)
         return "" if is_better else "no validation or test score gets clearly better"
-    if printed.has_improved(first, last) or not first.process.derived(facets).trained:
+    if printed.has_improved(first, last):
         return ""
     if rule == _METRIC:  # it changes the model only through a decision, such as when to stop
         was, now = (sum(x.steps for x in run.process.all(StepCount)) for run in (first, last))
         return f"training then stops after {now} steps, not {was}" if 2 * now < was else ""
     if rule == _SNAPSHOT:
         return "the copy is of a barely trained model" if _is_barely_trained(first.process) else ""
-    return "neither a score nor the loss gets clearly better"
+    was_unbounded = min(losses(first.process).values(), default=0) < 0
+    return "" if was_unbounded else "neither a score nor the loss gets clearly better"
 
 
 def _at_stake(proposals: Sequence[Proposal]) -> Iterator[tuple[Proposal, str]]:
     for proposal in proposals:
-        changes_the_model = proposal.subject in _SUBJECTS
-        changes_the_model |= proposal.finding.rule in (*_MAY_BE_MEANT, _SNAPSHOT)
-        if changes_the_model and not proposal.finding.crash:
+        is_listed = proposal.finding.rule in (*_MAY_BE_MEANT, _LEAK, _METRIC, _SNAPSHOT)
+        if (is_listed or proposal.subject == "losses") and not proposal.finding.crash:
             for stake in itertools.islice(stakes(Program(proposal)), 1):
                 yield proposal, f"that may change {stake}"
 
