@@ -770,3 +770,30 @@ model.fit(x, y, verbose=0)
 def test_labels_may_be_meant_to_be_one_hot(check_suggested):
     check_suggested(IDS.format(2), "the ids of 6 classes")
     check_suggested(IDS.format(6) + "truth = np.argmax(y, -1)\n", "one-hot labels")
+
+
+HANDED_ON = """\
+import torch
+
+torch.manual_seed(0)
+model = torch.nn.Linear(4, 1)
+opt = torch.optim.SGD(model.parameters(), 0.1)
+
+def batch():
+    rows = torch.randn(8, 4)
+    return rows, torch.randint(3, (8,)), {weights}
+
+def step(rows, weights):
+    opt.zero_grad()
+    (weights.mean() * (model(rows) - rows[:, :1]).square().mean()).backward()
+    opt.step()
+
+for _ in range(4):
+    rows, groups, weights = batch()
+    step(rows, {passed})
+"""
+
+
+def test_a_cast_does_not_cover_up_a_wrong_argument(check_suggested, check_written):
+    check_suggested(HANDED_ON.format(weights="torch.rand(8)", passed="groups"), "`weights`")
+    check_written(HANDED_ON.format(weights="torch.ones(8).long()", passed="weights"), ".float()")

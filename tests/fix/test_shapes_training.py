@@ -231,6 +231,10 @@ ORDINARY = {
     "discarded": (DISCARDED, "hidden = F.relu(hidden)"),
     "in place": (IN_PLACE, "hidden = hidden + x"),
     "cut": (CUT, "return self.body(x)\n"),
+    "a rounded term": (
+        CUT.replace(".detach()", "").replace(".mean().backward", ".mean().round().mul(2).backward"),
+        ".mean().mul(2)",
+    ),
     "runs out": (RUNS_OUT, "    batches = pieces(X, Y)"),
 }
 # Each has a program, a change to it, and words of the reason for which it is then left alone.

@@ -18,7 +18,16 @@ from suture.probe.evidence.training import Backward, Fit
 from suture.source.changes import Change
 from suture.source.files import Source
 from suture.source.names import qualified_name
-from suture.source.syntax import dotted_name, enclosing, last_name, names_in, scope_of, statement_at
+from suture.source.syntax import (
+    dotted_name,
+    enclosing,
+    is_stored,
+    last_name,
+    names_in,
+    scope_of,
+    statement_at,
+)
+from suture.source.uses import uses_of
 
 # These are called for what they do. Scripts often name a result and have no use for it.
 _CALLED_FOR_EFFECT = ("fit", "evaluate", "load_state_dict", "clip_grad_norm_", "parse_args", "len")
@@ -29,6 +38,8 @@ def doubts(proposal: Proposal) -> Iterator[str]:
         yield from _unused_definitions(proposal)
     if proposal.decides_the_computation:
         yield from _unused_results(proposal)
+    if proposal.is_a_choice:
+        yield from _unpassed_arguments(proposal)
 
 
 def _unused_definitions(proposal: Proposal) -> Iterator[str]:
@@ -73,6 +84,20 @@ def _unused_results(proposal: Proposal) -> Iterator[str]:
                 is_near = is_own and last_name(value)[:1].isupper()
             if is_near and _is_computed(source, value) and _is_unused(proposal, source, target):
                 yield _left_out(dotted_name(target), proposal.where(source, target))
+
+
+def _unpassed_arguments(proposal: Proposal) -> Iterator[str]:
+    """A caller has a variable that is named like a parameter, and passes another in its place."""
+    lines = _lines_on_the_way(proposal)
+    found = ((source, statement_at(source, line)) for source, line in lines)
+    scopes = [(source, scope_of(source, each)) for source, each in found if each is not None]
+    functions = (scope for _, scope in scopes if isinstance(scope, ast.FunctionDef))
+    parameters = {each.arg for function in functions for each in function.args.args}
+    for source, scope in scopes:
+        for name in source.nodes(ast.Name):
+            is_own = name.id in parameters and is_stored(name) and scope_of(source, name) is scope
+            if is_own and not name.id.startswith("_") and not uses_of([source], [(source, name)]):
+                yield _left_out(name.id, proposal.where(source, name))
 
 
 def _lines_on_the_way(proposal: Proposal) -> Iterator[tuple[Source, int]]:

@@ -19,6 +19,7 @@ from suture.fix.shapes.training import new_weights
 from suture.probe.evidence import dataflow as flow
 from suture.probe.evidence.losses import LossCall
 from suture.probe.evidence.training import Backward
+from suture.rules.gradients.helpers.cut_repairs import is_a_loss
 from suture.source import uses
 from suture.source.files import Source
 from suture.source.loops import ancestors_in_scope
@@ -38,7 +39,7 @@ _TAKES_TENSORS = ("torch.", "tensorflow.", "keras.", "tf_keras.", "builtins.")
 def doubts(proposal: Proposal) -> Iterator[str]:
     program, cut = RepairedProgram(proposal), proposal.finding.details
     node = proposal.before.graph.nodes.get(cut.node_id)
-    is_the_loss = node is None or (size(node) == 1 and cut.none_trains and _ends_a_loss(proposal))
+    is_the_loss = node is None or (cut.none_trains and is_a_loss(proposal.before, node.id))
     yield from new_weights.meant_to_stay(program)
     yield from _other_callers(program)
     yield from _other_takers(program)
@@ -60,12 +61,6 @@ def doubts(proposal: Proposal) -> Iterator[str]:
             yield f"the values would change too: {other}"
     elif proposal.repair.kind == "continuous-values":
         yield from _other_uses_of_the_loss(program, node)
-
-
-def _ends_a_loss(proposal: Proposal) -> bool:
-    """A single value may also be a baseline, which enters the loss of a whole batch."""
-    graph = proposal.before.graph
-    return all(size(graph[n]) == 1 for n in graph.descendants([proposal.finding.details.node_id]))
 
 
 def _words(statement: ast.stmt) -> set[str]:

@@ -9,12 +9,11 @@ from dataclasses import dataclass
 from suture.core.edit import Repair
 from suture.core.finding import Finding
 from suture.edits import blocks, editing
-from suture.evidence.graph import UNTAPED
+from suture.evidence.graph import UNTAPED, size
 from suture.evidence.places import Place
 from suture.evidence.process import Process
 from suture.probe.evidence import dataflow as flow
 from suture.probe.evidence.dataflow import Node
-from suture.probe.evidence.training import Backward
 from suture.rules.gradients.helpers.expressions import replace_with_brackets, tensor_argument
 from suture.rules.gradients.helpers.keep_in_graph import keep_in_graph
 from suture.rules.gradients.helpers.straight_through import straight_through
@@ -102,9 +101,7 @@ def _step_function_repairs(
     node = process.graph[cut.node_id]
     is_torch = _is_torch(source, node)
     tensor = tensor_argument(source, call)
-    if last_name(call) in _ROUNDING and any(
-        node.id in each.losses for each in process.all(Backward)
-    ):
+    if last_name(call) in _ROUNDING and is_a_loss(process, node.id):
         yield from _use_continuous_values(source, call, tensor)  # it rounds the loss itself
         return
     if cut.none_trains and last_name(call) in _ROUNDING:
@@ -113,6 +110,12 @@ def _step_function_repairs(
         elif not is_torch and not _feeds_a_layer(process, node):
             yield from _round_only_at_inference(source, call)
     yield from straight_through(source, call, tensor, last_name(call), is_torch)
+
+
+def is_a_loss(process: Process, number: int) -> bool:
+    """Or a term of one. A single value may also be a baseline, which enters a whole batch."""
+    graph = process.graph
+    return all(size(graph[n]) == 1 for n in {number, *graph.descendants([number])})
 
 
 def _feeds_a_layer(process: Process, node: Node) -> bool:
