@@ -153,6 +153,7 @@ for step in range(4):
     (model(X) - Y).square().mean().backward()
     opt.step()
 """
+QUANTISED = CUT.replace("self.body(x).detach()", "torch.round(self.body(x) * 4) / 4")
 RUNS_OUT = """
 def pieces(rows, targets):
     for start in range(0, len(rows), 8):
@@ -235,10 +236,12 @@ ORDINARY = {
         CUT.replace(".detach()", "").replace(".mean().backward", ".mean().round().mul(2).backward"),
         ".mean().mul(2)",
     ),
+    "a quantiser": (QUANTISED, "(smooth - smooth.detach())"),
     "runs out": (RUNS_OUT, "    batches = pieces(X, Y)"),
 }
 # Each has a program, a change to it, and words of the reason for which it is then left alone.
 OTHERS = {
+    "a stray rounding": (QUANTISED, "(x) * 4)", "(x))", "the rounding itself"),
     "a share to keep": (NO_TRAIN, "Dropout(0.2)", "Dropout(0.8)", "the share to keep"),
     "the dropout is a sensor that fails": (
         OWN_DROPOUT.replace("class Net", "OUTAGE = 0.1\nclass Net"),

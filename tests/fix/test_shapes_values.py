@@ -262,3 +262,21 @@ for step in range(40):
 
     assert not (mended.outcome.diagnosis.faults or mended.outcome.proved), str(mended)
     assert any("below 0" in step.verdict for step in mended.outcome.suggested), str(mended)
+
+
+ONE_HOT = """\
+import keras
+import numpy as np
+
+keras.utils.set_random_seed(0)
+x = np.random.normal(size=(64, 7)).astype("float32")
+y = keras.utils.to_categorical(x[:, :{used}].argmax(1), 6)
+model = keras.Sequential([keras.Input((7,)), keras.layers.Dense(3, activation="softmax")])
+model.compile("sgd", "categorical_crossentropy")
+model.fit(x, y, verbose=0)
+"""
+
+
+def test_a_last_layer_grows_only_for_classes_that_occur(check_written, check_suggested):
+    check_written(ONE_HOT.format(used=6), "Dense(6,")
+    check_suggested(ONE_HOT.format(used=2), "not seen to have more than 3 classes")

@@ -198,6 +198,10 @@ def classes_are_as_meant(edited: EditedTensors) -> Iterator[str]:
     is_off_by_one = any(abs((each.width or 0) - old) == 1 for each in repaired_objectives(edited))
     if is_off_by_one or not is_literal:
         yield f"the model may be right to have {old} classes, and the labels' width be wrong"
+    for each in repaired_objectives(edited):
+        # One-hot rows of n equally common classes have a total variance of 1 - 1 / n.
+        if (each.labels.variance or 0) * (each.width or 0) <= 1 - 1 / old:
+            yield f"the labels were not seen to have more than {old} classes"
     for source, call in edited.calls("to_categorical", "get_dummies"):
         if last_name(call) == "get_dummies" or not call_argument(call, "num_classes", 1):
             yield edited.has(source, call, "takes the width from the classes that it is given")
