@@ -395,7 +395,7 @@ OTHERS = {
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ORDINARY)
-def test_the_ordinary_shape_is_repaired(check_written, name):
+def test_the_ordinary_shape_is_repaired(check_written, any_gain, name):
     text, edited = ORDINARY[name]
     check_written(START + text, edited)
 
