@@ -83,7 +83,7 @@ def test_predictions_that_nothing_scores_are_at_stake(check_suggested, use):
 def test_shown_weights_are_at_stake(check_suggested, check_written):
     text = START + "model = nn.Linear(4, 1)\nfit(model, X[:, 0])\n"
     check_suggested(text + "print(model.weight.tolist())\n", "the weights that train.py")
-    check_written(text, "squeeze")
+    check_written(text + "print(model.weight.shape)\n", "squeeze")
 
 
 def test_a_model_that_is_used_keeps_its_bound_whatever_the_score(check_suggested, check_written):

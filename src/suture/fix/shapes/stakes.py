@@ -32,7 +32,7 @@ _MEASURES = re.compile(
     r"|mse|mae|bce|eq|equal|(all|is)close|update(_state)?",
     re.IGNORECASE,
 )
-_OF_THE_SHAPE = {".shape", ".size", ".ndim", ".dtype", ".device", "len()"}
+_OF_THE_SHAPE = {".shape", ".size", ".ndim", ".dtype", ".device", ".numel", "len()"}
 
 
 def stakes(program: Program) -> Iterator[str]:
@@ -78,12 +78,15 @@ def unscored_predictions(program: Program) -> list[Node]:
 
 def is_only_scored(program: Program, call: Node) -> bool:
     """Whether its result is compared with something, and is not also shown or handed on."""
+    found = _uses_until_scored(program, call)
+    return any(map(_scores, found)) and not any(map(_hands_on, found))
 
+
+def _uses_until_scored(program: Program, value: Node) -> list[Use]:
     def onward(use: Use) -> list[Node]:
         return [] if _scores(use) or use.how in _OF_THE_SHAPE else program.made_of(use)
 
-    found = program.follow([call], onward)
-    return any(map(_scores, found)) and not any(map(_hands_on, found))
+    return program.follow([value], onward)
 
 
 def _gives_a_models_output(program: Program, call: Node) -> bool:
@@ -97,11 +100,9 @@ def _gives_a_models_output(program: Program, call: Node) -> bool:
 
 def _scores(use: Use) -> bool:
     """Whether it compares the value with another variable, such as the labels."""
-    match use.node:
-        case ast.Compare(left, [ast.Eq() | ast.NotEq()], [right]) | ast.BinOp(
-            left, ast.Sub(), right
-        ):
-            return not any(isinstance(each, ast.Constant) for each in (left, right))
+    parts = list(ast.iter_child_nodes(use.node))
+    if any(isinstance(each, (ast.Eq, ast.NotEq, ast.Sub)) for each in parts):
+        return not any(isinstance(each, ast.Constant) for each in parts)
     return bool(_MEASURES.fullmatch(use.how.strip(".()")))
 
 
@@ -117,7 +118,7 @@ def weights_read(program: Program) -> Iterator[Node]:
     """Outside the model's classes, and on the way to something that is shown or handed on."""
     for source, read in program.attributes_like(_WEIGHTS):
         if not enclosing(source, read, ast.ClassDef):
-            found = program.follow([(source, read)], program.made_of)
+            found = _uses_until_scored(program, (source, read))
             if any(use.how in SHOWN - {uses.RETURNED} for use in found):
                 yield source, read
 
