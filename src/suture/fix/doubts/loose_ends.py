@@ -23,11 +23,12 @@ from suture.source.syntax import (
     enclosing,
     is_stored,
     last_name,
+    line_range,
     names_in,
     scope_of,
     statement_at,
 )
-from suture.source.uses import uses_of
+from suture.source.uses import parameters_for, uses_of
 
 # These are called for what they do. Scripts often name a result and have no use for it.
 _CALLED_FOR_EFFECT = ("fit", "evaluate", "load_state_dict", "clip_grad_norm_", "parse_args", "len")
@@ -88,16 +89,18 @@ def _unused_results(proposal: Proposal) -> Iterator[str]:
 
 def _unpassed_arguments(proposal: Proposal) -> Iterator[str]:
     """A caller has a variable that is named like a parameter, and passes another in its place."""
-    lines = _lines_on_the_way(proposal)
-    found = ((source, statement_at(source, line)) for source, line in lines)
-    scopes = [(source, scope_of(source, each)) for source, each in found if each is not None]
-    functions = (scope for _, scope in scopes if isinstance(scope, ast.FunctionDef))
-    parameters = {each.arg for function in functions for each in function.args.args}
-    for source, scope in scopes:
-        for name in source.nodes(ast.Name):
-            is_own = name.id in parameters and is_stored(name) and scope_of(source, name) is scope
-            if is_own and not name.id.startswith("_") and not uses_of([source], [(source, name)]):
-                yield _left_out(name.id, proposal.where(source, name))
+    for source, line in _lines_on_the_way(proposal):
+        calls = (call for call in source.nodes(ast.Call) if line in line_range(source, call))
+        for call in calls:
+            given = [*call.args, *(keyword.value for keyword in call.keywords)]
+            taken = (
+                each for x in given for each in parameters_for(proposal.sources, source, call, x)
+            )
+            wanted = {parameter.arg for _, parameter in taken if isinstance(parameter, ast.arg)}
+            for name in source.nodes(ast.Name):
+                is_near = name.id in wanted and scope_of(source, name) is scope_of(source, call)
+                if is_near and is_stored(name) and not uses_of([source], [(source, name)]):
+                    yield _left_out(name.id, proposal.where(source, name))
 
 
 def _lines_on_the_way(proposal: Proposal) -> Iterator[tuple[Source, int]]:
