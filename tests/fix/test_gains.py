@@ -115,8 +115,23 @@ def test_a_copy_may_predict_as_the_script_validated_it(mend):
     assert mended.outcome.proved[0].verdict.endswith("judges the predictions of train.py:31")
 
 
-def test_the_proof_does_not_speak_of_predictions_that_are_scored(mend):
-    (step,) = mend(START + NO_EVAL + SCORE).outcome.proved
+OWN_LOSS = """
+class Net(nn.Sequential):
+    def forward(self, x, labels=None):
+        out = super().forward(x)
+        return out if labels is None else (out, F.mse_loss(out, labels))
+
+model = Net(nn.Linear(4, 8), nn.Dropout(0.1), nn.Linear(8, 1))
+fit(model, X[:, :1])
+with torch.no_grad():
+    guess, loss = model(NEW, NEW[:, :1])
+print(f"test loss {loss.item():.2f}")
+"""
+
+
+@pytest.mark.parametrize("text", [NO_EVAL + SCORE, OWN_LOSS], ids=["by the script", "by the model"])
+def test_the_proof_does_not_speak_of_predictions_that_are_scored(mend, text):
+    (step,) = mend(START + text).outcome.proved
 
     assert "no score judges" not in step.verdict
 

@@ -12,6 +12,7 @@ from statistics import fmean
 
 from suture.core.phrases import listing
 from suture.evidence.facets import facets
+from suture.evidence.other_files import files_that_ran
 from suture.evidence.process import Process
 from suture.fix import printed, scores
 from suture.fix.proposal import Proposal
@@ -74,7 +75,9 @@ def unjudged(proposal: Proposal) -> list[str]:
     if not proposal.is_a_choice or proposal.subject == "exporting":
         return []
     program = Program(proposal)
-    places = dict.fromkeys(program.where(*call) for call in unscored_predictions(program))
+    ran = {source.path for source in proposal.last.derived(files_that_ran)}
+    calls = (call for call in unscored_predictions(program) if call[0].path in ran)
+    places = dict.fromkeys(program.where(*call) for call in calls)
     return [f"no score judges the predictions of {listing(list(places))}"] if places else []
 
 

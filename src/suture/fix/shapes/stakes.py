@@ -16,7 +16,7 @@ from suture.fix.shapes.sites import is_on, lines_of
 from suture.probe.evidence.saving import Saved
 from suture.probe.evidence.training import Fit
 from suture.source import uses
-from suture.source.syntax import enclosing, function_name, last_name
+from suture.source.syntax import enclosing, function_name, last_name, names_in
 from suture.source.uses import Node, Use
 
 _WRITERS = re.compile(
@@ -78,6 +78,10 @@ def unscored_predictions(program: Program) -> list[Node]:
 
 def is_only_scored(program: Program, call: Node) -> bool:
     """Whether its result is compared with something, and is not also shown or handed on."""
+    source, node = call
+    targets = getattr(source.parents[node], "targets", ())
+    if any("loss" in name.lower() for target in targets for name in names_in(target)):
+        return True  # the model scores itself
     found = _uses_until_scored(program, call)
     return any(map(_scores, found)) and not any(map(_hands_on, found))
 
