@@ -42,6 +42,7 @@ _MAY_BE_MEANT = {
     "training-not-passed",
     "unreachable-targets",
 }
+_FEWEST_STEPS = 10
 _LAST = 5  # losses
 _STILL_TO_FALL = 0.25
 
@@ -91,7 +92,7 @@ def _no_gain(proposal: Proposal, first: Attempt, last: Attempt) -> str:
         is_moved = _judging_scores(proposal, before) != _judging_scores(proposal, after)
         if not (is_moved or (rule == _EVALUATION and _is_scored_in_evaluation_mode(proposal))):
             return "no validation or test score that the script prints shows it"
-    if last.shortened or rule == _EVALUATION:
+    if last.shortened or _steps(first) < _FEWEST_STEPS or rule == _EVALUATION:
         return ""  # a few steps show no gain, and `eval()` only takes noise out of a score
     if rule == _LEAK:
         has_collapsed = scores.has_collapsed(before, after)
@@ -102,12 +103,18 @@ def _no_gain(proposal: Proposal, first: Attempt, last: Attempt) -> str:
     if printed.has_improved(first, last):
         return ""
     if rule == _METRIC:  # it changes the model only through a decision, such as when to stop
-        was, now = (sum(x.steps for x in run.process.all(StepCount)) for run in (first, last))
+        was, now = _steps(first), _steps(last)
         return f"training then stops after {now} steps, not {was}" if 2 * now < was else ""
     if rule == _SNAPSHOT:
         return "the copy is of a barely trained model" if _is_barely_trained(first.process) else ""
     was_unbounded = min(losses(first.process).values(), default=0) < 0
     return "" if was_unbounded else "neither a score nor the loss gets clearly better"
+
+
+def _steps(run: Attempt) -> int:
+    """By optimisers, or else by hand."""
+    counted = sum(each.steps for each in run.process.all(StepCount))
+    return max(counted, *losses(run.process), 0)
 
 
 def _at_stake(proposals: Sequence[Proposal]) -> Iterator[tuple[Proposal, str]]:

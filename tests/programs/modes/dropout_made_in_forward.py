@@ -13,4 +13,5 @@ class Network(nn.Module):
         return self.head(x)
 
 
-print(Network().eval()(torch.ones(2, 4)))
+x = torch.ones(2, 4)
+print((Network().eval()(x) - x[:, :1]).abs().mean())

@@ -14,4 +14,4 @@ for step in range(30):
     if step % 10 == 9:
         model.eval()  # warning[training-in-eval-mode] dropout off
         with torch.no_grad():
-            print(model(torch.ones(1, 4)))
+            print((model(x) - x[:, :1]).abs().mean())

@@ -25,6 +25,6 @@ for epoch in range(3):
         optimiser.step()
     model.eval()  # warning[training-in-eval-mode]
     with torch.no_grad():
-        print(model(x).mean())
+        print(F.mse_loss(model(x), x[:, :1]))
 # fix:     model.train()
 # fix:     model.base.eval()

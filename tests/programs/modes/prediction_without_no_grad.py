@@ -1,4 +1,4 @@
-# fix: model.eval()
+# suggest: model.eval()
 import torch
 from torch import nn
 

@@ -53,7 +53,8 @@ def predictions(program: Program) -> list[Node]:
     training = lines_of(run.site for run in runs if run.trains)
     frames = {frame for run in runs if not run.trains for frame in call_stack(run.site)}
     calls = [node for frame in frames for node in program.made_at(frame)]
-    calls += program.calls(*program.proposal.model_names, *_PREDICTS)
+    classes = {layer.kind for layer in program.process.layers.values()}  # name unnamed models
+    calls += program.calls(*program.proposal.model_names - classes, *_PREDICTS)
     calls += _calls_of_parts(program)
     calls = [(s, call) for s, call in dict.fromkeys(calls) if not is_on(training, s, call)]
     calls.sort(key=lambda each: (each[0].path, getattr(each[1], "lineno", 0)))
@@ -96,10 +97,9 @@ def _uses_until_scored(program: Program, value: Node) -> list[Use]:
 def _gives_a_models_output(program: Program, call: Node) -> bool:
     """A helper and a forward pass are left out, since the call of the whole model is followed."""
     source, node = call
-    called = getattr(node, "func", node)
-    if function_name(source, node) in FORWARD or program.definitions(source, called):
+    if not isinstance(node, ast.Call) or function_name(source, node) in FORWARD:
         return False
-    return not _ONLY_SCORES.fullmatch(last_name(called))
+    return not (program.definitions(source, node.func) or _ONLY_SCORES.fullmatch(last_name(node)))
 
 
 def _scores(use: Use) -> bool:

@@ -200,7 +200,8 @@ def classes_are_as_meant(edited: EditedTensors) -> Iterator[str]:
         yield f"the model may be right to have {old} classes, and the labels' width be wrong"
     for each in repaired_objectives(edited):
         # One-hot rows of n equally common classes have a total variance of 1 - 1 / n.
-        if (each.labels.variance or 0) * (each.width or 0) <= 1 - 1 / old:
+        width = each.width or 0
+        if width > old and (each.labels.variance or 0) * width <= 1 - 1 / old:
             yield f"the labels were not seen to have more than {old} classes"
     for source, call in edited.calls("to_categorical", "get_dummies"):
         if last_name(call) == "get_dummies" or not call_argument(call, "num_classes", 1):
