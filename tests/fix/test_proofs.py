@@ -20,7 +20,7 @@ class Counter(torch.nn.Module):
         self.body = torch.nn.Linear(4, 1)
 
     def forward(self, x):
-        y = self.body(x)
+        y = self.body(x) * 2
         return y.round()
 
 

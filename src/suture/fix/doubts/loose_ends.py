@@ -28,7 +28,7 @@ from suture.source.syntax import (
     scope_of,
     statement_at,
 )
-from suture.source.uses import parameters_for, uses_of
+from suture.source.uses import parameters_for
 
 # These are called for what they do. Scripts often name a result and have no use for it.
 _CALLED_FOR_EFFECT = ("fit", "evaluate", "load_state_dict", "clip_grad_norm_", "parse_args", "len")
@@ -97,10 +97,13 @@ def _unpassed_arguments(proposal: Proposal) -> Iterator[str]:
                 each for x in given for each in parameters_for(proposal.sources, source, call, x)
             )
             wanted = {parameter.arg for _, parameter in taken if isinstance(parameter, ast.arg)}
-            for name in source.nodes(ast.Name):
-                is_near = name.id in wanted and scope_of(source, name) is scope_of(source, call)
-                if is_near and is_stored(name) and not uses_of([source], [(source, name)]):
-                    yield _left_out(name.id, proposal.where(source, name))
+            scope = scope_of(source, call)
+            names = [
+                n for n in source.nodes(ast.Name) if n.id in wanted and scope_of(source, n) is scope
+            ]
+            read = {name.id for name in names if not is_stored(name)}
+            for name in (each for each in names if each.id not in read):
+                yield _left_out(name.id, proposal.where(source, name))
 
 
 def _lines_on_the_way(proposal: Proposal) -> Iterator[tuple[Source, int]]:

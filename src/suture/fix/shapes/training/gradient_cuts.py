@@ -32,6 +32,7 @@ _SINGULAR = re.compile(
 )
 _ROUNDS = re.compile(r"round|rint|floor|ceil|trunc", re.IGNORECASE)
 _SCALES = re.compile(r"^_*(r?mul|r?(true|real)?_?div)", re.IGNORECASE)
+_A_CODE = re.compile(r"\(\w*(code|latent|level|symbol)s? - ")  # in the estimator
 _STOPS = {"detach", "stop_gradient"}
 _GUARDS = re.compile(r"add|clamp|clip|max", re.IGNORECASE)
 # NumPy's arrays and tensors both have these, with other meanings.
@@ -64,16 +65,14 @@ def doubts(proposal: Proposal) -> Iterator[str]:
             yield f"the values would change too: {other}"
     elif proposal.repair.kind == "continuous-values":
         yield from _other_uses_of_the_loss(program, node)
-    elif (
-        node is not None and proposal.added & _STOPS and not _is_a_quantiser(proposal.before, node)
-    ):
+    elif node is not None and proposal.added & _STOPS and not _is_a_quantiser(proposal, node):
         yield "the values are not scaled to levels, so the rounding itself may be the fault"
 
 
-def _is_a_quantiser(process: Process, node: flow.Node) -> bool:
-    """A sign or a threshold is one. A rounding is, if a scale that is no data comes before it."""
-    graph = process.graph
-    if not _ROUNDS.search(node.op):
+def _is_a_quantiser(proposal: Proposal, node: flow.Node) -> bool:
+    """A sign or a threshold is one. A rounding is, if it takes a code, or values just scaled."""
+    graph = proposal.before.graph
+    if not _ROUNDS.search(node.op) or _A_CODE.search(proposal.written_text):
         return True
     scalings = (graph[n] for n in graph.inputs(node.id) if _SCALES.search(graph[n].op))
     return any(len(graph.from_data.intersection(each.inputs)) == 1 for each in scalings)
