@@ -265,3 +265,20 @@ def test_a_reset_may_not_end_training_early(check_suggested, check_written):
     start = START.partition("def fit")[0]
     check_suggested(start + RUNNING_MEAN.format(factor=-3) + SAVE, "training then stops")
     check_written(start + RUNNING_MEAN.format(factor=1) + SAVE, "metric.reset()")
+
+
+CLASSES = """
+model = nn.Sequential(nn.Linear(4, 3), nn.Softmax(dim=1))
+opt = torch.optim.SGD(model.parameters(), {rate})
+for step in range(20):
+    opt.zero_grad()
+    ({loss}(model(X), X[:, :3].argmax(1))).backward()
+    opt.step()
+"""
+
+
+def test_another_loss_has_to_end_lower(check_suggested, check_written):
+    start = START.partition("def fit")[0]
+    check_written(start + CLASSES.format(rate=0.5, loss="F.cross_entropy") + SAVE, "Linear(4, 3)")
+    bounded = CLASSES.format(rate=0.1, loss="1 + F.nll_loss")
+    check_suggested(start + bounded + SAVE, "nor the loss gets better")

@@ -107,8 +107,9 @@ def _no_gain(proposal: Proposal, first: Attempt, last: Attempt) -> str:
         return f"training then stops after {now} steps, not {was}" if 2 * now < was else ""
     if rule == _SNAPSHOT:
         return "the copy is of a barely trained model" if _is_barely_trained(first.process) else ""
-    was_unbounded = min(losses(first.process).values(), default=0) < 0
-    return "" if was_unbounded else "neither a score nor the loss gets clearly better"
+    old, new = (list(losses(run.process).values())[-_LAST:] for run in (first, last))
+    is_better = bool(old and new) and (min(old) < 0 or fmean(new) < fmean(old))
+    return "" if is_better else "neither a score nor the loss gets better"
 
 
 def _steps(run: Attempt) -> int:
