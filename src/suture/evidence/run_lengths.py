@@ -67,6 +67,11 @@ def was_cut(process: Process) -> bool:
     return any(cut.trains for cut in process.all(Shortened))
 
 
+def all_steps(process: Process) -> int:
+    """Those of every optimiser."""
+    return sum(count.steps for count in process.all(StepCount))
+
+
 def steps_taken(process: Process, optimiser: int) -> RunLength:
     """What was run. It is exact if the script came to its end, and nothing was cut."""
     counts = [count for count in process.all(StepCount) if count.optimiser == optimiser]

@@ -6,23 +6,24 @@ are none, while the files and the predictions change. A true fault costs somethi
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from statistics import fmean
 
 from suture.core.phrases import listing
 from suture.evidence.facets import facets
 from suture.evidence.other_files import files_that_ran
 from suture.evidence.process import Process
+from suture.evidence.run_lengths import all_steps
 from suture.fix import printed, scores
 from suture.fix.proposal import Proposal
 from suture.fix.shapes.program import Program
 from suture.fix.shapes.stakes import stakes, unscored_predictions
 from suture.probe.evidence.saving import SnapshotUsed
-from suture.probe.evidence.totals import StepCount
 from suture.proofs.training import losses
 from suture.proofs.trial import Unproved
 from suture.runner.trials import Attempt
+
+Staked = tuple[Proposal, str]  # with its `stake_of`
 
 _EVALUATION = "inference-in-training-mode"
 _LEAK = "held-out-trained"
@@ -47,26 +48,35 @@ _LAST = 5  # losses
 _STILL_TO_FALL = 0.25
 
 
-def check_alone(proposals: Sequence[Proposal], output: str) -> None:
+def stake_of(proposal: Proposal) -> str:
+    """The first thing that a repair which needs a gain may change, as a phrase. Else ""."""
+    is_listed = proposal.finding.rule in (*_MAY_BE_MEANT, _LEAK, _METRIC, _SNAPSHOT)
+    if proposal.finding.crash or not (is_listed or proposal.subject == "losses"):
+        return ""
+    return next((f"that may change {stake}" for stake in stakes(Program(proposal))), "")
+
+
+def check_alone(staked: Sequence[Staked], output: str) -> None:
     """Raises Unproved. `output` is what the script prints with all the repairs."""
-    for proposal, stake in _at_stake(proposals):
-        if proposal.finding.rule in _MAY_BE_MEANT and not _judging_scores(proposal, output):
+    for proposal, stake in staked:
+        needs_a_score = stake and proposal.finding.rule in _MAY_BE_MEANT
+        if needs_a_score and not _judging_scores(proposal, output):
             raise Unproved(
                 f"{stake}, and the script prints no validation or test score to judge by"
             )
 
 
-def needs_both_runs(proposals: Sequence[Proposal]) -> bool:
-    return any(_at_stake(proposals)) or _mends_a_leak(proposals)
+def needs_both_runs(staked: Sequence[Staked]) -> bool:
+    return any(stake for _, stake in staked) or _mends_a_leak(staked)
 
 
-def check_against(proposals: Sequence[Proposal], first: Attempt, last: Attempt) -> None:
+def check_against(staked: Sequence[Staked], first: Attempt, last: Attempt) -> None:
     """Raises Unproved by two runs that both got to their end."""
     before, after = first.ending.output, last.ending.output
-    for proposal, stake in _at_stake(proposals):
-        if reason := _no_gain(proposal, first, last):
+    for proposal, stake in staked:
+        if stake and (reason := _no_gain(proposal, first, last)):
             raise Unproved(f"{stake}, and {reason}")
-    is_judged = _mends_a_leak(proposals) and scores.held_out_scores(before, False)
+    is_judged = _mends_a_leak(staked) and scores.held_out_scores(before, False)
     if is_judged and not last.shortened and not scores.has_improved(after, before, held_out=True):
         raise Unproved("the held-out score is as good as before, so the split may still leak")
 
@@ -82,8 +92,8 @@ def unjudged(proposal: Proposal) -> list[str]:
     return [f"no score judges the predictions of {listing(list(places))}"] if places else []
 
 
-def _mends_a_leak(proposals: Sequence[Proposal]) -> bool:
-    return any(proposal.finding.rule == _LEAK for proposal in proposals)
+def _mends_a_leak(staked: Sequence[Staked]) -> bool:
+    return any(proposal.finding.rule == _LEAK for proposal, _ in staked)
 
 
 def _no_gain(proposal: Proposal, first: Attempt, last: Attempt) -> str:
@@ -114,16 +124,7 @@ def _no_gain(proposal: Proposal, first: Attempt, last: Attempt) -> str:
 
 def _steps(run: Attempt) -> int:
     """By optimisers, or else by hand."""
-    counted = sum(each.steps for each in run.process.all(StepCount))
-    return max(counted, *losses(run.process), 0)
-
-
-def _at_stake(proposals: Sequence[Proposal]) -> Iterator[tuple[Proposal, str]]:
-    for proposal in proposals:
-        is_listed = proposal.finding.rule in (*_MAY_BE_MEANT, _LEAK, _METRIC, _SNAPSHOT)
-        if (is_listed or proposal.subject == "losses") and not proposal.finding.crash:
-            for stake in itertools.islice(stakes(Program(proposal)), 1):
-                yield proposal, f"that may change {stake}"
+    return max([all_steps(run.process), *losses(run.process)])
 
 
 def _judging_scores(proposal: Proposal, output: str) -> list[list[float]]:

@@ -323,15 +323,16 @@ class Search:
         proposals = [_proposal(link, last) for link in chain]
         output = last.attempt.ending.output
         printed.check_alone(proposals, chain[0].before.attempt.ending.output, output)
-        gains.check_alone(proposals, output)
+        staked = [(proposal, gains.stake_of(proposal)) for proposal in proposals]
+        gains.check_alone(staked, output)
         ran = list(itertools.dropwhile(lambda link: not link.before.attempt.finished, chain))
         if not ran:
             return
-        proposals = proposals[-len(ran) :]
+        proposals, staked = proposals[-len(ran) :], staked[-len(ran) :]
         # The repair of a leak rightly lowers a score.
         may_fall = any(link.step.finding.rule in shapes.MAY_LOWER_SCORES for link in ran)
         has_results = not may_fall and printed.has_results(proposals, output)
-        if not (has_results or gains.needs_both_runs(proposals)):
+        if not (has_results or gains.needs_both_runs(staked)):
             return
         first = ran[0].before
         is_cut = first.attempt.process.rehearsed and first.attempt.shortened
@@ -340,7 +341,7 @@ class Search:
         if first.attempt.finished and first.attempt.shortened == last.attempt.shortened:
             if has_results:
                 printed.check_against(proposals, first.attempt, last.attempt)
-            gains.check_against(proposals, first.attempt, last.attempt)
+            gains.check_against(staked, first.attempt, last.attempt)
 
     def _check_plainly(self, last: State) -> None:
         """The last run is in a new interpreter: a plain one, or else a rehearsal."""

@@ -90,20 +90,24 @@ def _unused_results(proposal: Proposal) -> Iterator[str]:
 def _unpassed_arguments(proposal: Proposal) -> Iterator[str]:
     """A caller has a variable that is named like a parameter, and passes another in its place."""
     for source, line in _lines_on_the_way(proposal):
-        calls = (call for call in source.nodes(ast.Call) if line in line_range(source, call))
-        for call in calls:
-            given = [*call.args, *(keyword.value for keyword in call.keywords)]
-            taken = (
-                each for x in given for each in parameters_for(proposal.sources, source, call, x)
-            )
-            wanted = {parameter.arg for _, parameter in taken if isinstance(parameter, ast.arg)}
-            scope = scope_of(source, call)
-            names = [
-                n for n in source.nodes(ast.Name) if n.id in wanted and scope_of(source, n) is scope
-            ]
-            read = {name.id for name in names if not is_stored(name)}
-            for name in (each for each in names if each.id not in read):
-                yield _left_out(name.id, proposal.where(source, name))
+        for call in source.nodes(ast.Call):
+            if line in line_range(source, call):
+                wanted = _parameters_given(proposal, source, call)
+                for name in _never_read(source, scope_of(source, call), wanted):
+                    yield _left_out(name.id, proposal.where(source, name))
+
+
+def _parameters_given(proposal: Proposal, source: Source, call: ast.Call) -> set[str]:
+    given = [*call.args, *(keyword.value for keyword in call.keywords)]
+    taken = (each for x in given for each in parameters_for(proposal.sources, source, call, x))
+    return {parameter.arg for _, parameter in taken if isinstance(parameter, ast.arg)}
+
+
+def _never_read(source: Source, scope: ast.AST, wanted: set[str]) -> list[ast.Name]:
+    """Where a scope sets one of these variables, and does not read it."""
+    names = [n for n in source.nodes(ast.Name) if n.id in wanted and scope_of(source, n) is scope]
+    read = {name.id for name in names if not is_stored(name)}
+    return [name for name in names if name.id not in read]
 
 
 def _lines_on_the_way(proposal: Proposal) -> Iterator[tuple[Source, int]]:

@@ -10,10 +10,11 @@ from suture.core.phrases import count
 from suture.evidence.facets import Difference, Direction, Facet
 from suture.evidence.facets.difference import Runs, at
 from suture.evidence.process import Process
+from suture.evidence.run_lengths import all_steps
 from suture.evidence.summary.evaluation import evaluated
 from suture.evidence.summary.types import line_of
 from suture.probe.evidence.stream import Site
-from suture.probe.evidence.totals import EvaluationCount, StepCount
+from suture.probe.evidence.totals import EvaluationCount
 
 
 def differences(runs: Runs) -> Iterator[Difference]:
@@ -36,7 +37,7 @@ def differences(runs: Runs) -> Iterator[Difference]:
         return  # the calls may have moved into one function, or out of it
     found = [(Direction.LOST, f"{_title(x)} no longer runs in a rehearsal") for x in pairing.lost]
     found += [(Direction.GAINED, f"{_title(x)} now runs in a rehearsal") for x in pairing.gained]
-    if _steps(runs.before) == _steps(runs.after):
+    if all_steps(runs.before) == all_steps(runs.after):
         for earlier, later in pairing.pairs:
             if earlier.times != later.times:
                 times = f"{count(later.times, 'time')} in a rehearsal, not {earlier.times:,}"
@@ -54,10 +55,6 @@ def _evaluations(process: Process) -> list[EvaluationCount]:
             earlier = found[each.site].times if each.site in found else 0
             found[each.site] = replace(each, times=earlier + each.times)
     return list(found.values())
-
-
-def _steps(process: Process) -> int:
-    return sum(each.steps for each in process.all(StepCount))
 
 
 def _title(evaluation: EvaluationCount) -> str:

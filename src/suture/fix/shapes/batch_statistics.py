@@ -40,10 +40,9 @@ def doubts(program: Program, models: set[int]) -> Iterator[str]:
 
 def other_rows(program: Program) -> Iterator[str]:
     """A batch's own statistics take out a drift. Where there is a score, that decides."""
-    unscored = unscored_predictions(program)
-    for sample in drifted(program.process):
-        if any(is_on(lines_of([sample.site]), *call) for call in unscored):
-            yield "the predicted rows are unlike training's, and may need their own statistics"
+    lines = lines_of(sample.site for sample in drifted(program.process))
+    if lines and any(is_on(lines, *call) for call in unscored_predictions(program)):
+        yield "the predicted rows are unlike training's, and may need their own statistics"
 
 
 def _mixes_rows(process: Process) -> bool:

@@ -65,8 +65,10 @@ def _calls_of_parts(program: Program) -> list[Node]:
     """After a `fit`, the calls of single layers, which leave no record."""
     process = program.process
     fits = [node for fit in process.all(Fit) for node in program.made_at(fit.site, "fit")]
+    if not fits:
+        return []
     later = {node for fit in fits for _, node in run_order.code_after(program, *fit)}
-    layers = [layer for layer in process.layers.values() if layer.role != "loss" and fits]
+    layers = [layer for layer in process.layers.values() if layer.role != "loss"]
     made = [node for layer in layers for node in program.made_at(layer.made, layer.kind)]
     called = (use for use in program.uses(made) if use.how == uses.CALLED)
     return [(use.source, use.node) for use in called if use.node in later]

@@ -110,8 +110,7 @@ def _used_before_training(program: RepairedProgram, new: set[int]) -> Iterator[s
     layers = {process.weights[number].layer for number in new}
     began = min(map(process.order, process.all(Backward)), default=0)
     early = (run for run in process.all(ModelRan) if process.order(run) < began)
-    trained = lines_of(call.site for call in process.derived(facets).calls if call.trains)
-    lines = lines_of(run.site for run in early if layers.intersection(run.layers)) - trained
+    lines = lines_of(run.site for run in early if layers.intersection(run.layers))
     for source, call in predictions(program):
         if is_on(lines, source, call) and not is_only_scored(program, (source, call)):
             yield program.counts_on(source, call, _WHAT)

@@ -195,10 +195,11 @@ def classes_are_as_meant(edited: EditedTensors) -> Iterator[str]:
     """One-hot rows are too wide if the classes count from 1, and too narrow if one is absent."""
     old = edited.proposal.finding.details.objective.width
     is_literal = str(old) in edited.proposal.removed
-    is_off_by_one = any(abs((each.width or 0) - old) == 1 for each in repaired_objectives(edited))
+    repaired = repaired_objectives(edited)
+    is_off_by_one = any(abs((each.width or 0) - old) == 1 for each in repaired)
     if is_off_by_one or not is_literal:
         yield f"the model may be right to have {old} classes, and the labels' width be wrong"
-    for each in repaired_objectives(edited):
+    for each in repaired:
         # One-hot rows of n equally common classes have a total variance of 1 - 1 / n.
         width = each.width or 0
         if width > old and (each.labels.variance or 0) * width <= 1 - 1 / old:
